@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.with-core
+	$(BIN)/doastream demo
+
+test: $(VENV)/.with-test
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest
+
+lint: $(VENV)/.with-dev build/typing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.with-core: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.with-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@
+
+# mypy cannot follow setuptools' package-dir, so it reads the three folders through links.
+build/typing:
+	mkdir -p $@/doastream
+	ln -s ../../../dsp ../../../service ../../../clients $@/doastream/

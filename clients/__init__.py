@@ -1,0 +1,1 @@
+"""Senders, file readers, the subscriber and the command line."""

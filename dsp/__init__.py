@@ -1,0 +1,1 @@
+"""The maths: arrays in, frozen results out."""

@@ -1,0 +1,47 @@
+"""The line array and its coupling: y = C a(θ) s + n."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Complex = NDArray[np.complex128]
+Complex64 = NDArray[np.complex64]
+Real = NDArray[np.float64]
+
+MIN_ELEMENTS = 2
+MAX_ELEMENTS = 1024
+
+
+def positions_wavelengths(elements: int, spacing: float) -> Real:
+    """Return each element's place along the line, measured from the array's centre."""
+    return spacing * (np.arange(elements, dtype=np.float64) - (elements - 1) / 2)
+
+
+def steering(
+    elements: int, angles_deg: ArrayLike, spacing: float = 0.5, range_wavelengths: ArrayLike = np.inf
+) -> Complex:
+    """Return the uncoupled responses, shape (elements, sources), with zero phase at the array's centre.
+
+    From one element to the next, a far source's phase falls by 2π spacing sin θ, so a positive angle
+    reaches element 0 first. A finite range gives the exact spherical wave.
+    """
+    position = positions_wavelengths(elements, spacing)[:, None]
+    sine = np.sin(np.radians(np.atleast_1d(angles_deg)))
+    along = position / np.asarray(range_wavelengths, dtype=np.float64)
+    relative_distance = np.sqrt(1 + along * (along + 2 * sine))
+    extra_path_wavelengths = position * (along + 2 * sine) / (1 + relative_distance)
+    return np.asarray(np.exp(-2j * np.pi * extra_path_wavelengths) / relative_distance)
+
+
+def coupling_matrix(coupling: ArrayLike, elements: int) -> Complex:
+    """Return C, the banded symmetric Toeplitz matrix whose first row starts with `coupling`."""
+    taps = np.asarray(coupling)[:elements]
+    first_row = np.zeros(elements, np.complex128)
+    first_row[: len(taps)] = taps
+    index = np.arange(elements)
+    return first_row[np.abs(index[:, None] - index)]
+
+
+def unambiguous_sector_deg(spacing: float) -> tuple[float, float]:
+    """Return the widest sector round broadside in which no two angles share a response."""
+    edge_deg = float(np.degrees(np.arcsin(min(1.0, 0.5 / spacing))))
+    return -edge_deg, edge_deg

@@ -1,0 +1,82 @@
+"""Every reason to distrust an estimate, with its cause and its cure."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Flag(StrEnum):
+    POOR_FIT = "poor_fit"
+    DEAD_CHANNEL = "dead_channel"
+    COHERENT_PATHS = "coherent_paths"
+    GRATING_LOBE = "grating_lobe"
+    BLIND_ANGLE = "blind_angle"
+    NOT_CONVERGED = "not_converged"
+    SOURCE_LIMIT = "source_limit"
+    WEAK_SOURCE = "weak_source"
+    FEW_SNAPSHOTS = "few_snapshots"
+    # The rest need the samples or the stream's history, so the pipeline raises them.
+    CLIPPING = "clipping"
+    SAMPLES_LOST = "samples_lost"
+    MERGED_TRACKS = "merged_tracks"
+    CALIBRATION_MISMATCH = "calibration_mismatch"
+
+
+class Advice(NamedTuple):
+    cause: str
+    cure: str
+
+
+ADVICE: dict[Flag, Advice] = {
+    Flag.POOR_FIT: Advice(
+        "The signals do not look like waves on a coupled line array: channels are swapped, skewed or uncalibrated.",
+        "Check the cable order, then run `doastream calibrate`.",
+    ),
+    Flag.DEAD_CHANNEL: Advice(
+        "A channel carries little or none of the signal, so it is left out of the fit.",
+        "Check the cable, antenna and gain of each channel named in `excluded_channels`.",
+    ),
+    Flag.COHERENT_PATHS: Advice(
+        "Two bearings carry one waveform, so one of them is probably an echo.",
+        "The stronger is usually the direct path. Move the array away from reflectors.",
+    ),
+    Flag.GRATING_LOBE: Advice(
+        "Another angle gives the same response, because the elements are half a wavelength or more apart.",
+        "State the sector that the sources are in, narrow enough to hold only one of the angles.",
+    ),
+    Flag.BLIND_ANGLE: Advice(
+        "The coupling weakens a source's direction by more than 10 dB.",
+        "Turn the array a little. The coupling diagnostics list the blind angles.",
+    ),
+    Flag.NOT_CONVERGED: Advice(
+        "The fit ran out of steps before it settled.",
+        "Ignore this window. If it recurs, shorten the window or check the calibration.",
+    ),
+    Flag.SOURCE_LIMIT: Advice(
+        "The fit holds as many sources as the array can, or as were asked for, and there may be more.",
+        "Ask for more sources, choose a sub-band with fewer signals, or use more elements.",
+    ),
+    Flag.WEAK_SOURCE: Advice(
+        "A source was reported only to reach the count that was asked for. It may be noise.",
+        "Leave the source count open, or lengthen the window.",
+    ),
+    Flag.FEW_SNAPSHOTS: Advice(
+        "The window has too few independent snapshots to tell a weak source from an error of the array.",
+        "Lengthen the window.",
+    ),
+    Flag.CLIPPING: Advice(
+        "Samples reached the converter's full scale, which makes false sources.",
+        "Lower the receiver's gain.",
+    ),
+    Flag.SAMPLES_LOST: Advice(
+        "Samples were lost next to this window, so it is shorter than usual.",
+        "Look at the loss counters in the status, then at the radio's link.",
+    ),
+    Flag.MERGED_TRACKS: Advice(
+        "Two tracks are too close to tell apart, and one bearing stands for both.",
+        "Wait for them to part: both keep their ids.",
+    ),
+    Flag.CALIBRATION_MISMATCH: Advice(
+        "The calibration no longer fits: the radio has restarted, or it is tuned elsewhere.",
+        "Run `doastream calibrate --update`.",
+    ),
+}

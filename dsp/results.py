@@ -1,0 +1,87 @@
+"""What the estimators return. Arrays have no single truth value, so these classes skip the generated ==."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from doastream.dsp.array import Complex, Real
+from doastream.dsp.flags import Flag
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """The sources in one window, by ascending angle, and the coupling that they were fitted with."""
+
+    angles_deg: Real  # (sources,)
+    angle_std_deg: Real
+    snr_db: Real  # Per element, before coupling.
+    range_wavelengths: Real  # inf in the far field.
+    range_std_wavelengths: Real  # inf in the far field.
+    coupling: Complex  # (taps,), with coupling[0] == 1.
+    coupling_std: Real  # Of each complex tap: the root of the summed variances of its two parts.
+    noise_power: float  # Per element, in the input's units squared.
+    misfit: float = 0.0  # The share of the sources' power that the model does not explain.
+    flags: tuple[Flag, ...] = ()
+    excluded_channels: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """Power against angle, in dB over the noise. A lone source peaks at its SNR plus the array's gain."""
+
+    angles_deg: Real
+    power_db: Real
+
+
+@dataclass(frozen=True, eq=False)
+class ChannelDiagnostics:
+    """Each channel in the newest window. Levels are in dB of the input's units, and always finite."""
+
+    power_db: Real  # (elements,)
+    noise_db: Real
+    excluded: NDArray[np.bool_]
+    threshold_snr_db: float  # The SNR per element at which a new source is reported.
+
+
+@dataclass(frozen=True, eq=False)
+class PooledCoupling:
+    """All that a tracker has learned about the coupling: enough to start another where it left off.
+
+    The parameters are the real and imaginary parts of taps 1, 2, ... in turn.
+    """
+
+    taps: int  # How many are in use, counting c[0].
+    information: Real  # (parameters, parameters): the inverse covariance that the data has given.
+    information_mean: Real  # (parameters,): `information` times the mean.
+    snapshots: float  # How many went into it.
+
+
+class CouplingState(StrEnum):
+    LEARNING = "learning"
+    SETTLED = "settled"
+    DRIFTING = "drifting"
+    CHANGED = "changed"
+
+
+@dataclass(frozen=True, eq=False)
+class CouplingDiagnostics:
+    """The pooled coupling, and what it does to the array. Every number is finite."""
+
+    state: CouplingState
+    coupling: Complex  # (taps,)
+    coupling_std: Real
+    magnitude_db: Real
+    magnitude_std_db: Real
+    phase_deg: Real
+    phase_std_deg: Real
+    determined: float  # From 0 (only the prior) to 1: how well the sources so far fix the worst mix of taps.
+    gain_angles_deg: Real  # (angles,)
+    gain_db: Real  # The coupled gain at each of those angles.
+    blind_angles_deg: Real  # The deepest point of each dip below -10 dB.
+    condition_number: float  # Of the coupling matrix.
+    misfit: float  # Of the newest window, as in `Estimate`.
+    misfit_without_coupling: float
+    history_snapshots: Real  # (entries,): how many snapshots had been pooled at each entry, oldest first.
+    history: Complex  # (entries, taps)

@@ -1,0 +1,1 @@
+"""The message schemas, the pipeline, the three processes and their supervisor."""
