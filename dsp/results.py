@@ -25,6 +25,7 @@ class Estimate:
     misfit: float = 0.0  # The share of the sources' power that the model does not explain.
     flags: tuple[Flag, ...] = ()
     excluded_channels: tuple[int, ...] = ()
+    width_deg: Real | None = None  # The RMS spread of each source in angle. Only the method "pcsbl" measures it.
 
 
 @dataclass(frozen=True, eq=False)
