@@ -1,0 +1,92 @@
+"""A block of IQ snapshots, as a radio sends it."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, ValidationError
+
+from doastream.service.messages.header import MAX_FRAME_BYTES, Frame, Header, check_stream_id
+from doastream.service.messages.rejection import Reason, Rejected, first_problem
+
+Dtype = Literal["cf32_le", "ci16_le"]
+_SAMPLE: dict[Dtype, np.dtype[Any]] = {"cf32_le": np.dtype("<c8"), "ci16_le": np.dtype(("<i2", 2))}
+
+
+class BlockHeader(Header):
+    dtype: Dtype = Field(description="SigMF's name for the samples' type.")
+    full_scale: float | None = Field(
+        None, gt=0, description="The size of I or Q at which the converter clips; 32767 for ci16_le unless given."
+    )
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Block:
+    stream: str
+    header: BlockHeader
+    samples: NDArray[Any]  # In wire order: complex64 (snapshots, elements), or int16 (snapshots, elements, 2).
+
+    @property
+    def snapshots(self) -> int:
+        return len(self.samples)
+
+    @classmethod
+    def from_snapshots(
+        cls,
+        stream: str,
+        snapshots: NDArray[Any],
+        sample_index: int,
+        *,
+        sample_rate_hz: float | None = None,
+        center_frequency_hz: float | None = None,
+        time_ns: int | None = None,
+        end: bool = False,
+        full_scale: float | None = None,
+    ) -> Self:
+        """Wrap complex snapshots of shape (elements, count), or int16 ones of shape (elements, count, 2).
+
+        The transposed view of interleaved complex64 or int16 samples is not copied.
+        """
+        integers = snapshots.shape[2:] == (2,) and snapshots.dtype.type is np.int16
+        if not integers and not (snapshots.ndim == 2 and np.iscomplexobj(snapshots)):
+            raise ValueError(
+                "snapshots must be complex with shape (elements, count), or int16 with shape (elements, count, 2); "
+                f"got {snapshots.dtype} with shape {snapshots.shape}"
+            )
+        try:
+            header = BlockHeader(
+                v=1,
+                elements=len(snapshots),
+                dtype="ci16_le" if integers else "cf32_le",
+                sample_index=sample_index,
+                sample_rate_hz=sample_rate_hz,
+                center_frequency_hz=center_frequency_hz,
+                time_ns=time_ns,
+                end=end,
+                full_scale=full_scale,
+            )
+        except ValidationError as error:
+            raise ValueError(f"cannot make a block of shape {snapshots.shape}: {first_problem(error)}") from None
+        samples = np.require(snapshots.swapaxes(0, 1), _SAMPLE[header.dtype].base, "CAE")
+        return cls(check_stream_id(stream), header, samples)
+
+    @classmethod
+    def from_payload(cls, stream: str, header: BlockHeader, payload: memoryview) -> Self:
+        check_stream_id(stream)
+        sample = _SAMPLE[header.dtype]
+        snapshot_bytes = header.elements * sample.itemsize
+        if payload.nbytes % snapshot_bytes:
+            raise Rejected(
+                Reason.SIZE,
+                f"expected whole snapshots of {snapshot_bytes} bytes ({header.elements} elements of {header.dtype}), "
+                f"got {payload.nbytes} bytes",
+            )
+        samples = np.ndarray((payload.nbytes // snapshot_bytes, header.elements), sample, payload)
+        # ZeroMQ packs small messages into one buffer, at any offset.
+        return cls(stream, header, samples if samples.flags.aligned else samples.copy())
+
+    def encode(self) -> list[Frame]:
+        if self.samples.nbytes > MAX_FRAME_BYTES:
+            raise ValueError(f"a block holds at most {MAX_FRAME_BYTES} bytes, got {self.samples.nbytes}; split it")
+        return [self.stream.encode(), self.header.model_dump_json(exclude_defaults=True).encode(), self.samples]

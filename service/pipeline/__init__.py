@@ -1,0 +1,1 @@
+"""The pipeline, without sockets: a reducer turns blocks into hops, and a follower turns hops into estimates."""

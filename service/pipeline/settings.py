@@ -1,0 +1,172 @@
+"""How each stream is processed: one frozen, numbered object that the worker owns and ingest copies."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from doastream.dsp.array import MAX_ELEMENTS, MIN_ELEMENTS
+from doastream.dsp.options import MAX_SOURCES, MAX_TAPS, Options
+from doastream.service.messages.header import STREAM_PATTERN, check_stream_id
+from doastream.service.messages.hop import MAX_HOP_SNAPSHOTS
+from doastream.service.messages.rejection import first_problem
+from doastream.service.pipeline.calibration import Calibration, Channel
+
+DEFAULT_HOP_S = 0.01
+NOMINAL_RATE_HZ = 256 / DEFAULT_HOP_S  # Stands in for an unknown sample rate.
+DEFAULT_WINDOW_HOPS = 4
+MAX_WINDOW_HOPS = 1024
+MAX_SUBBANDS = 16
+
+Name = Annotated[str, Field(pattern=STREAM_PATTERN)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Subband(_Table):
+    """A part of the band that gets its own estimates."""
+
+    offset_hz: float = Field(description="Of its centre, from the stream's centre frequency.")
+    bandwidth_hz: float = Field(ge=1e-3, description="Between its -6 dB edges.")
+
+
+class Gate(_Table):
+    """Keeps the snapshots captured from `offset_s` to `offset_s + length_s` into each period."""
+
+    period_s: float = Field(ge=1e-6, le=86400)
+    offset_s: float = Field(0.0, ge=-86400, le=86400)
+    length_s: float = Field(gt=0)
+
+    @model_validator(mode="after")
+    def _check_length(self) -> Self:
+        if self.length_s >= self.period_s:
+            raise ValueError(f"length_s must be less than period_s, got {self.length_s:g} and {self.period_s:g}")
+        return self
+
+
+class StreamSettings(_Table):
+    """One stream's array, windows and choice of signal."""
+
+    spacing: float | None = Field(None, ge=1e-3, le=1e3, description="In wavelengths; 0.5 is assumed if not given.")
+    spacing_m: float | None = Field(None, gt=0, description="In metres, so that it follows the centre frequency.")
+    channels: tuple[Channel, ...] | None = Field(
+        None, min_length=MIN_ELEMENTS, max_length=MAX_ELEMENTS, description="The input of each element, in order."
+    )
+    reverse_channels: bool = Field(False, description="Count the elements from the other end.")
+    invert_iq: bool = Field(False, description="The radio swaps I and Q, or mirrors the spectrum.")
+    sector_deg: tuple[float, float] | None = Field(None, description="The lowest and highest angle of a source.")
+    heading_deg: float | None = Field(None, ge=-360, le=360, description="The compass bearing of broadside.")
+    elevation_deg: float | None = Field(None, gt=-90, lt=90, description="The sources' expected elevation.")
+    calibration: Calibration | None = Field(None, description="What `doastream calibrate` measured.")
+
+    window: int | None = Field(None, ge=1, le=MAX_HOP_SNAPSHOTS, description="Snapshots per estimate; four hops.")
+    hop: int | None = Field(None, ge=1, le=MAX_HOP_SNAPSHOTS, description="Snapshots between estimates; 10 ms.")
+    sources: int | None = Field(None, ge=1, le=MAX_SOURCES, description="How many to report; else found from the data.")
+    taps: int | None = Field(
+        None, ge=1, le=MAX_TAPS, description="Coupling taps, 1 for none; else found from the data."
+    )
+    method: str = Field("imbsbl", max_length=64, description="The estimator. The others work on each window alone.")
+
+    subbands: dict[Name, Subband] = Field({}, max_length=MAX_SUBBANDS, description="Parts of the band, by name.")
+    gate: Gate | None = Field(None, description="The periodic slot of capture time to keep.")
+    remove_dc: bool = Field(True, description="Remove the receiver's DC offset, if the sample rate is known.")
+    full_scale: float | None = Field(None, gt=0, description="The size of I or Q at which the converter clips.")
+
+    track_hold_s: float = Field(2.0, ge=0, le=86400, description="How long a silent track keeps its id.")
+    track_gate_deg: float = Field(2.0, gt=0, le=180, description="How far from its track a source may appear.")
+
+    @field_validator("channels")
+    @classmethod
+    def _check_channels(cls, channels: tuple[int, ...] | None) -> tuple[int, ...] | None:
+        if channels and len(set(channels)) < len(channels):
+            raise ValueError(f"input {max(channels, key=channels.count)} is named twice")
+        return channels
+
+    @field_validator("sector_deg")
+    @classmethod
+    def _check_sector(cls, sector_deg: tuple[float, float] | None) -> tuple[float, float] | None:
+        return Options(sector_deg=sector_deg).sector_deg
+
+    @model_validator(mode="after")
+    def _check_pairs(self) -> Self:
+        if self.spacing and self.spacing_m:
+            raise ValueError("give spacing (in wavelengths) or spacing_m, not both")
+        if self.window and self.hop and (self.window % self.hop or self.window > MAX_WINDOW_HOPS * self.hop):
+            raise ValueError(
+                f"window must be a whole number of hops, from 1 to {MAX_WINDOW_HOPS}; "
+                f"got window {self.window} and hop {self.hop}"
+            )
+        return self
+
+    @property
+    def spacing_assumed(self) -> bool:
+        return self.spacing is None and self.spacing_m is None
+
+    @property
+    def window_hops(self) -> int:
+        if self.window is None:
+            return DEFAULT_WINDOW_HOPS
+        if self.hop is None:
+            return max(hops for hops in range(1, DEFAULT_WINDOW_HOPS + 1) if self.window % hops == 0)
+        return self.window // self.hop
+
+    def hop_snapshots(self, sample_rate_hz: float | None) -> int:
+        if self.window:
+            return self.window // self.window_hops
+        return self.hop or min(max(round(DEFAULT_HOP_S * (sample_rate_hz or NOMINAL_RATE_HZ)), 1), MAX_HOP_SNAPSHOTS)
+
+    def patched(self, patch: Mapping[str, Any]) -> Self:
+        """Return these settings with some replaced. None restores a default, and either spacing replaces the other."""
+        kept = dict(self)
+        if patch.get("spacing") is not None or patch.get("spacing_m") is not None:
+            del kept["spacing"], kept["spacing_m"]
+        merged = {**kept, **patch}
+        return self.model_validate(
+            {name: value for name, value in merged.items() if value is not None or name not in type(self).model_fields}
+        )
+
+
+class PipelineSettings(_Table):
+    number: int = Field(0, ge=0, description="Raised by each change, and repeated in the estimates it produces.")
+    defaults: StreamSettings = Field(StreamSettings(), description="For streams that have none of their own.")
+    streams: dict[Name, StreamSettings] = {}
+
+    @classmethod
+    def from_tables(
+        cls, defaults: Mapping[str, Any], streams: Mapping[str, Mapping[str, Any]], folder: Path = Path()
+    ) -> Self:
+        """Build settings from what a user typed, where each stream's table overrides the defaults.
+
+        Only here may `calibration` be a path, relative to `folder`: settings that arrive over HTTP open no files.
+        """
+
+        def read(base: StreamSettings, table: Mapping[str, Any], place: str) -> StreamSettings:
+            if isinstance(path := table.get("calibration"), str | Path):
+                table = {**table, "calibration": Calibration.load(folder / Path(path).expanduser())}
+            try:
+                return base.patched(table)
+            except ValidationError as error:
+                raise ValueError(place + first_problem(error)) from None
+
+        base = read(StreamSettings(), defaults, "")
+        own = {check_stream_id(name): read(base, table, f"[streams.{name}] ") for name, table in streams.items()}
+        return cls(defaults=base, streams=own)
+
+    def for_stream(self, stream: str) -> StreamSettings:
+        """Return a stream's settings, which its sub-bands share."""
+        return self.streams.get(parent_stream(stream), self.defaults)
+
+    def changed(self, stream: str, patch: Mapping[str, Any]) -> Self:
+        streams = self.streams | {parent_stream(stream): self.for_stream(stream).patched(patch)}
+        return type(self)(number=self.number + 1, defaults=self.defaults, streams=streams)
+
+    def without(self, stream: str) -> Self:
+        streams = {name: own for name, own in self.streams.items() if name != stream}
+        return type(self)(number=self.number + 1, defaults=self.defaults, streams=streams)
+
+
+def parent_stream(stream: str) -> str:
+    return stream.partition(".")[0]
