@@ -122,11 +122,11 @@ def test_unequal_noise_spans_the_stated_levels():
 
 
 def test_a_dead_channel_gives_only_noise():
-    snapshots = Simulator(Scene((Source(0, snr_db=30),), 8, channels=Channels(dead=(3,)))).read(4000)
-    power = np.mean(abs(snapshots) ** 2, axis=1)
+    healthy = Simulator(Scene((Source(0, snr_db=30),), 8)).read(4000)
+    broken = Simulator(Scene((Source(0, snr_db=30),), 8, channels=Channels(dead=(3,)))).read(4000)
 
-    assert power[3] == pytest.approx(1, abs=0.1)
-    assert np.delete(power, 3).min() > 50
+    assert np.mean(abs(broken[3]) ** 2) == pytest.approx(1, abs=0.1)
+    np.testing.assert_array_equal(np.delete(broken, 3, axis=0), np.delete(healthy, 3, axis=0))
 
 
 def test_the_papers_coupling_has_its_sizes_and_spares_the_sources():
