@@ -1,0 +1,49 @@
+"""What a user can say about a file that does not describe itself. Every command that reads files takes these flags."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+Files = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="FILE...",
+        help="SigMF, NumPy, MATLAB, WAV, GNU Radio meta, Kraken .iqf or bare samples; one file, or one per channel.",
+    ),
+]
+Layout = Literal["interleaved", "channel-major"]
+
+
+def _flag(name: str, explanation: str, metavar: str | None = None) -> Any:
+    return typer.Option(name, help=explanation, metavar=metavar)
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    elements: Annotated[
+        int | None, _flag("--elements", "Channels in bare samples, or the length of a matrix's channel axis.", "M")
+    ] = None
+    dtype: Annotated[
+        str | None, _flag("--dtype", "Type of bare samples, as SigMF names it: cf32_le, ci16_le, cu8...", "TYPE")
+    ] = None
+    layout: Annotated[Layout | None, _flag("--layout", "Order of bare samples; interleaved unless given.")] = None
+    variable: Annotated[
+        str | None, _flag("--variable", "The array in a .npz or .mat file, or the recording in an archive.", "NAME")
+    ] = None
+    sample_rate_hz: Annotated[float | None, _flag("--sample-rate", "Sample rate; overrides the file's.", "HZ")] = None
+    center_frequency_hz: Annotated[
+        float | None, _flag("--center-frequency", "Centre frequency; overrides the file's.", "HZ")
+    ] = None
+    ignore_geometry: Annotated[bool, _flag("--ignore-geometry", "Disregard a SigMF file's element positions.")] = False
+
+    def __post_init__(self) -> None:
+        for flag, value in (
+            ("--elements", self.elements),
+            ("--sample-rate", self.sample_rate_hz),
+            ("--center-frequency", self.center_frequency_hz),
+        ):
+            if value is not None and not 0 < value < math.inf:
+                raise ValueError(f"{flag} must be a positive number, got {value}")

@@ -1,0 +1,136 @@
+"""What every reader gives: segments of samples, each with its place in the stream, which are cut into blocks."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from doastream.clients.files.geometry import Point, line_spacing_m
+from doastream.clients.files.sample_types import CF32, CI16
+from doastream.clients.files.samples import Samples, side_by_side
+from doastream.service.messages.block import Block
+
+# Small enough to stay in the processor's cache until it is reduced, large enough to hide the cost of a call.
+BLOCK_BYTES = 1 << 20
+MIN_BLOCK_SNAPSHOTS = 4096  # A channel-major file takes a system call for each channel of each block.
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Snapshots with no gap or retune among them."""
+
+    samples: Samples
+    sample_index: int = 0
+    time_ns: int | None = None
+    sample_rate_hz: float | None = None
+    center_frequency_hz: float | None = None
+    end: bool = False  # The gap that follows is not loss.
+
+    def block(self, stream: str, start: int, stop: int, *, end: bool) -> Block:
+        items = self.samples.read(start, stop)
+        if items.dtype == CI16:
+            items = np.ascontiguousarray(items).view("<i2").reshape(*items.shape, 2)
+        time_ns = self.time_ns
+        if time_ns is not None and start:
+            time_ns = time_ns + round(start * 1e9 / self.sample_rate_hz) if self.sample_rate_hz else None
+        return Block.from_snapshots(
+            stream,
+            items.swapaxes(0, 1),
+            self.sample_index + start,
+            sample_rate_hz=self.sample_rate_hz,
+            center_frequency_hz=self.center_frequency_hz,
+            time_ns=time_ns,
+            end=end,
+            full_scale=self.samples.full_scale,
+        )
+
+
+@dataclass(frozen=True)
+class Recording:
+    name: str
+    form: str  # How it was read, in words.
+    segments: Sequence[Segment]
+    notes: Sequence[str] = ()  # What the user should know, such as truncation.
+    positions_m: Sequence[Point | None] = ()  # Of the elements, if the file states them.
+    first_element: int | None = None  # Where its channels belong in a larger array, if the file says.
+
+    @property
+    def elements(self) -> int:
+        return self.segments[0].samples.elements
+
+    @property
+    def snapshots(self) -> int:
+        return sum(segment.samples.snapshots for segment in self.segments)
+
+    @property
+    def sample_rate_hz(self) -> float | None:
+        return self.segments[0].sample_rate_hz
+
+    @property
+    def center_frequency_hz(self) -> float | None:
+        return self.segments[0].center_frequency_hz
+
+    @property
+    def spacing_m(self) -> float | None:
+        return line_spacing_m(self.positions_m)
+
+    @property
+    def summary(self) -> str:
+        """A line that says how the file was read, and one for each note."""
+        facts = [f"{self.elements} elements", f"{self.snapshots:,} snapshot{'s' * (self.snapshots > 1)}"]
+        if self.sample_rate_hz:
+            facts.append(f"{self.sample_rate_hz / 1e6:g} MS/s")
+        if self.center_frequency_hz:
+            facts.append(f"{self.center_frequency_hz / 1e6:g} MHz")
+        if self.spacing_m:
+            facts.append(f"{self.spacing_m:g} m apart")
+        return "\n".join(f"{self.name}: {line}" for line in (f"{self.form}; {', '.join(facts)}", *self.notes))
+
+    def blocks(self, max_snapshots: int | None = None, *, stream: str = "file") -> Iterator[Block]:
+        """Yield the samples in order. Each block owns its memory, and the last has `end` set."""
+        step = max(BLOCK_BYTES // (self.elements * CF32.itemsize), MIN_BLOCK_SNAPSHOTS)
+        step = min(step, max_snapshots or step)
+        for segment in self.segments:
+            count, ends = segment.samples.snapshots, segment.end or segment is self.segments[-1]
+            for start in range(0, count, step):
+                stop = min(start + step, count)
+                yield segment.block(stream, start, stop, end=ends and stop == count)
+
+
+def cut_short(spare_bytes: int) -> list[str]:
+    """Return the note for a file that ends inside a snapshot, if it does."""
+    return [f"truncated: its last {spare_bytes:,} bytes are not a whole snapshot, and are left out"] * bool(spare_bytes)
+
+
+def numeric_order(name: str) -> list[str | int]:
+    """The sort key that puts ch2 before ch10."""
+    return [int(piece) if place % 2 else piece for place, piece in enumerate(re.split(r"([0-9]{1,30})", name))]
+
+
+def join_channels(parts: Sequence[Recording]) -> Recording:
+    """Return the recording whose channels are those of the parts: in this order, unless each states its place."""
+    if len({part.first_element for part in parts} - {None}) == len(parts):
+        parts = sorted(parts, key=lambda part: part.first_element or 0)
+    first, last = parts[0], parts[-1]
+    notes = [f"{part.name}: {note}" for part in parts for note in part.notes]
+    segments = []
+    for abreast in zip(*(part.segments for part in parts), strict=False):
+        places = [(each.sample_index, each.sample_rate_hz, each.center_frequency_hz) for each in abreast]
+        for part, place in zip(parts, places, strict=True):
+            if place != places[0]:
+                raise ValueError(
+                    f"{first.name} and {part.name} are not channels of one capture: "
+                    f"their (sample index, rate, frequency) are {places[0]} and {place}"
+                )
+        segments.append(replace(abreast[0], samples=side_by_side([each.samples for each in abreast])))
+    shortest = min(parts, key=lambda part: part.snapshots)
+    if any(part.snapshots > shortest.snapshots for part in parts):
+        notes.append(f"truncated: {shortest.name} has only {shortest.snapshots:,} snapshots, so all are cut to that")
+    if len({segment.time_ns for part in parts for segment in part.segments[:1]}) > 1:
+        notes.append("the files state different start times; bearings need channels that were sampled together")
+    positions_m = first.positions_m  # A file may list the whole array, or only its own channels.
+    if segments and len(positions_m) != segments[0].samples.elements:
+        positions_m = [position for part in parts for position in part.positions_m]
+    form = f"{len(parts)} files side by side, each {first.form}"
+    return Recording(f"{first.name} to {last.name}", form, segments, notes, positions_m)
