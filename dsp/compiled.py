@@ -1,0 +1,42 @@
+"""Numba decorators, with a disk cache that follows edits and works from a read-only install."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
+_FLAGS = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL, and is cached on disk.
+
+    Numba does not notice an edit to a callee in another file, so the cache's folder is named after all the source
+    that a kernel can call: its own subpackage of `dsp`, or else its own file.
+    """
+    file = Path(function.__code__.co_filename)
+    subject = file if file.parent == Path(__file__).parent else file.parent
+    chosen = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(Path(chosen or platformdirs.user_cache_dir("doastream")) / _fingerprint(subject))
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, **_FLAGS)(function))
+    finally:
+        numba.config.CACHE_DIR = chosen
+
+
+def routine(function: Function) -> Function:
+    """Compile a function that only kernels call. It is cached as part of them."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_FLAGS)(function))
+
+
+@functools.cache
+def _fingerprint(subject: Path) -> str:
+    files = sorted(subject.glob("*.py")) if subject.is_dir() else [subject]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in [Path(__file__), *files])).hexdigest()[:16]

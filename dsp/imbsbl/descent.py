@@ -1,0 +1,250 @@
+"""Gauss-Newton steps in all the directions, curvatures and taps together, in place of Eq. 31 and Eq. 40.
+
+The parameters are each source's u, then each near source's curvature, then the taps' real and imaginary parts.
+One tap more than the model uses is measured but never moved, so that the evidence for it can build up.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from doastream.dsp.array import Real
+from doastream.dsp.compiled import routine
+from doastream.dsp.imbsbl.likelihood import Fit, cost_rise, evaluate
+from doastream.dsp.imbsbl.linalg import add_scaled, adjoint, combine, dot, inner, product, solve
+from doastream.dsp.imbsbl.responses import couple, slopes, wrapped
+from doastream.dsp.imbsbl.state import Model, Prior, Setup, Window
+from doastream.dsp.options import MAX_TAPS
+
+# The inverse variance of each tap's real and imaginary part before any data: |c₁| is about 0.5, and each further tap
+# is 2.5 dB weaker.
+TAP_PRECISIONS = np.repeat(2 / (0.5 * 0.75 ** np.arange(MAX_TAPS)) ** 2, 2)
+_MOST_STEPS = 25
+_NEAREST_WAVELENGTHS = 10.0
+
+
+class System(NamedTuple):
+    """The cost near a model, without any prior: gradientᵀ δ + ½ δᵀ information δ."""
+
+    gradient: Real
+    information: Real
+    geometric: int  # How many parameters come before the taps.
+    strength: Real  # Each source's posterior power.
+    surplus: Real  # The residual that follows each source's waveform. Noise alone gives 1 per spare dimension.
+
+
+class Solution(NamedTuple):
+    model: Model
+    linearised_at: Model  # These three are from before the last step, which is too small to matter to them.
+    fit: Fit
+    system: System
+    variances: Real  # Of the parameters that move, if the model is exact.
+    inflations: Real  # How many times larger each source's misfit makes its variances.
+    inflation: float  # The same for the taps.
+    tap_inflation: float  # What the taps' variances were worked out with.
+    converged: bool
+
+
+@routine
+def tap_parameter(model: Model, parameter: int) -> float:
+    lag = 1 + parameter // 2
+    if lag >= len(model.coupling):
+        return 0.0
+    return float(model.coupling[lag].imag if parameter % 2 else model.coupling[lag].real)
+
+
+@routine
+def greatest_curvature(elements: int, spacing: float) -> float:
+    """Return 1 / the least range, which keeps a source clear of the array's ends."""
+    return 1 / max(_NEAREST_WAVELENGTHS, 0.55 * elements * spacing)
+
+
+@routine
+def linearise(window: Window, setup: Setup, model: Model, fit: Fit, every_curvature: bool) -> System:
+    """Return the gradient 2T Re tr(Γ Hᴴ (S⁻¹ - S⁻¹ R S⁻¹) Hᵢ) and the information (2T/σ²) Re tr(Hᵢᴴ Π Hⱼ W).
+
+    Hᵢ is H's derivative by parameter i. W is the covariance of the posterior mean waveforms (Eq. 19), so the
+    information is right for coherent sources too.
+    """
+    split, sources, elements = fit.split, len(model.sources), len(window.weights)
+    shrink = product(fit.precision, fit.leakage)  # Becomes B, where Bᴴ turns least-squares waveforms into μ.
+    mismatch = product(fit.precision, fit.waveforms)
+    for i in range(sources):
+        for j in range(sources):
+            shrink[i, j] = (i == j) - fit.noise * shrink[i, j]
+            mismatch[i, j] = (i == j) - mismatch[i, j]
+    posterior = product(product(adjoint(shrink, sources), fit.waveforms), shrink)
+    dual = adjoint(split.unmixing, sources)
+    to_posterior = product(dual, shrink)
+    in_span = product(product(dual, mismatch), shrink)
+    pull = combine(split.residual, to_posterior)  # Becomes -σ² (S⁻¹ - S⁻¹ R S⁻¹) H Γ.
+    strength, surplus = np.empty(sources), np.empty(sources)
+    for k in range(sources):
+        strength[k] = posterior[k, k].real
+        surplus[k] = window.count * dot(pull, k, pull, k).real / (fit.noise * strength[k])
+        for i in range(len(split.basis)):
+            weight = -fit.noise * in_span[i, k] if i < sources else 0j
+            if i >= sources:  # A mode is outside the span of H, so what it holds pulls on the sources too.
+                for j in range(sources):
+                    weight += split.beams[i, j] * to_posterior[j, k]
+            add_scaled(pull, k, split.basis, i, weight)
+
+    # Each row is the derivative of one source's response by one parameter. A tap has a row for every source.
+    uncoupled = slopes(model.sources, split.fronts, setup.spacing, every_curvature)
+    geometric = len(uncoupled)
+    lags = len(model.coupling) - 1 + (setup.taps == 0 and len(model.coupling) < setup.most_taps)
+    rows = np.empty((geometric + lags * sources, elements), np.complex128)
+    couple(uncoupled, model.coupling, window.weights, rows)
+    source_of, parameter_of = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
+    row = sources
+    for k in range(sources):
+        source_of[k] = parameter_of[k] = k
+        if every_curvature or model.sources[k].near:
+            source_of[row], parameter_of[row] = k, row
+            row += 1
+    for lag in range(1, lags + 1):
+        for k in range(sources):
+            source_of[row], parameter_of[row] = k, geometric + 2 * (lag - 1)
+            for m in range(elements):
+                below = split.fronts[k, m - lag] if m >= lag else 0j
+                above = split.fronts[k, m + lag] if m + lag < elements else 0j
+                weight = window.weights[m]
+                rows[row, m] = complex(weight * (below.real + above.real), weight * (below.imag + above.imag))
+            row += 1
+
+    along = inner(rows, split.basis[:sources])
+    scale, size = 2 * window.count / fit.noise, geometric + 2 * lags
+    gradient, half = np.zeros(size), np.zeros((size, size))
+    for i in range(len(rows)):
+        p = parameter_of[i]
+        slope = -scale * dot(rows, i, pull, source_of[i])
+        gradient[p] += slope.real
+        if i >= geometric:
+            gradient[p + 1] += slope.imag
+        for j in range(i + 1):
+            q = parameter_of[j]
+            term = (dot(rows, i, rows, j) - dot(along, j, along, i)) * posterior[source_of[j], source_of[i]]
+            term *= scale / 2 if i == j else scale
+            half[p, q] += term.real
+            if i >= geometric:  # A tap's imaginary part has the same row times j.
+                half[p + 1, q] += term.imag
+            if j >= geometric:
+                half[p, q + 1] -= term.imag
+                half[p + 1, q + 1] += term.real
+    for p in range(size):
+        for q in range(p + 1):
+            half[p, q] = half[q, p] = half[p, q] + half[q, p]
+    return System(gradient, half, geometric, strength, surplus)
+
+
+@routine
+def newton_step(system: System, model: Model, prior: Prior, elements: int) -> tuple[Real, Real, float]:
+    """Return the step to the posterior's peak, the variances there, and the Newton decrement."""
+    size = system.geometric + 2 * (len(model.coupling) - 1)
+    information, descent = np.empty((size, size)), np.empty(size)
+    for p in range(size):
+        descent[p] = -system.gradient[p]
+        for q in range(size):
+            information[p, q] = system.information[p, q]
+    for p in range(system.geometric):
+        information[p, p] += 0.3  # No direction is less certain than "anywhere".
+    for i in range(size - system.geometric):
+        p = system.geometric + i
+        descent[p] += prior.inflation * prior.weight * prior.information_mean[i]
+        for j in range(size - system.geometric):
+            held = prior.inflation * (prior.weight * prior.information[i, j] + (TAP_PRECISIONS[i] if i == j else 0.0))
+            information[p, system.geometric + j] += held
+            descent[p] -= held * tap_parameter(model, j)
+    step, variances = solve(information, descent)
+    decrement = 0.0
+    for p in range(size):
+        decrement += step[p] * descent[p]
+    return step, variances, decrement
+
+
+@routine
+def prior_cost(model: Model, prior: Prior) -> float:
+    cost, size = 0.0, 2 * (len(model.coupling) - 1)
+    for i in range(size):
+        held = TAP_PRECISIONS[i] * tap_parameter(model, i) / 2 - prior.weight * prior.information_mean[i]
+        for j in range(size):
+            held += prior.weight * prior.information[i, j] * tap_parameter(model, j) / 2
+        cost += held * tap_parameter(model, i)
+    return prior.inflation * cost
+
+
+@routine
+def _moved(model: Model, setup: Setup, step: Real, length: float, elements: int) -> Model:
+    sources, coupling = model.sources.copy(), model.coupling.copy()
+    half_beam, most = np.pi / elements, greatest_curvature(elements, setup.spacing)
+    p = len(sources)
+    for k in range(len(sources)):
+        source = sources[k]
+        source.phase_step += length * min(max(step[k], -half_beam), half_beam)
+        if source.near:
+            source.curvature = min(max(source.curvature + length * step[p], -most), most)
+            p += 1
+        else:
+            source.phase_step = setup.sector_centre + wrapped(source.phase_step - setup.sector_centre)
+    for lag in range(1, len(coupling)):
+        coupling[lag] += length * complex(step[p], step[p + 1])
+        p += 2
+    return Model(sources, coupling, model.correlated)
+
+
+@routine
+def _inflations(system: System, spare: int, parameters: int, decrement: float) -> tuple[Real, float]:
+    """Compare the residual that the step will leave with what noise alone leaves, beyond what chance allows."""
+    sources = len(system.surplus)
+    total = total_strength = pooled = 0.0
+    for k in range(sources):
+        total += system.surplus[k]
+        total_strength += system.strength[k]
+    left = max(1 - decrement / (2 * total), 0.0) if total > 0 else 0.0
+    freedom = max(spare - parameters / (2 * max(sources, 1)), 0.5)
+    inflations = np.empty(sources)
+    for k in range(sources):
+        inflations[k] = max(left * system.surplus[k] / freedom - 3 / np.sqrt(freedom), 1.0)
+        pooled += (inflations[k] - 1) * system.strength[k] / total_strength
+    return inflations, 1 + pooled
+
+
+@routine
+def _step_error(fit: Fit, system: System, step: Real, window: Window) -> float:
+    """Return roughly the share of its decrement that a step will miss by, for the cost not being quadratic."""
+    error = 0.0
+    for k in range(len(fit.powers)):
+        noise_share = fit.noise * fit.leakage[k, k].real / fit.waveforms[k, k].real
+        turn = step[k] * len(window.weights) / 2
+        error = max(error, turn**2 + noise_share * (noise_share + system.surplus[k] / window.count))
+    for p in range(system.geometric, len(step)):
+        error += 10 * step[p] ** 2
+    return error
+
+
+@routine
+def refine(window: Window, setup: Setup, model: Model, prior: Prior) -> Solution:
+    """Step until what is left is far inside the error bars. The last step is not checked, so a warm fit takes one."""
+    elements = len(window.weights)
+    fit = evaluate(window, model, setup.spacing)
+    steps = 0
+    while True:
+        system = linearise(window, setup, model, fit, np.bool_(False))
+        step, variances, decrement = newton_step(system, model, prior, elements)
+        inflations, inflation = _inflations(system, fit.split.spare, len(step), decrement)
+        ordinary = decrement < 12 * len(step) * inflation
+        if decrement < 0.3 * inflation or (ordinary and decrement * _step_error(fit, system, step, window) < 0.1):
+            final = _moved(model, setup, step, 1.0, elements)
+            return Solution(final, model, fit, system, variances, inflations, inflation, prior.inflation, True)
+
+        rounding = 2e-7 * window.count * window.live / fit.noise  # Single precision blurs the cost by this much.
+        length, improved = 1.0, False
+        while steps < _MOST_STEPS and length > 0.01 and not improved:
+            trial = _moved(model, setup, step, length, elements)
+            trial_fit = evaluate(window, trial, setup.spacing)
+            if cost_rise(fit, trial_fit, window.count) + prior_cost(trial, prior) - prior_cost(model, prior) < rounding:
+                model, fit, improved = trial, trial_fit, True
+            length, steps = length / 3, steps + 1
+        if not improved:
+            close = decrement < 9 * inflation
+            return Solution(model, model, fit, system, variances, inflations, inflation, prior.inflation, close)

@@ -1,0 +1,131 @@
+"""The coupling's evidence, summed over windows in information form, with the directions marginalised out."""
+
+import numpy as np
+
+from doastream.dsp.array import Real
+from doastream.dsp.compiled import routine
+from doastream.dsp.imbsbl.descent import TAP_PRECISIONS, Solution, tap_parameter
+from doastream.dsp.imbsbl.linalg import whitener
+from doastream.dsp.imbsbl.state import Memory, Model, Prior
+
+MEMORY_WINDOWS = 256.0  # Of samples that hold a source. Silence forgets nothing.
+RECENT_WINDOWS = 16.0
+USUAL_TAPS = 5
+JUMP_SIGMAS = 9.0
+_DRIFT_SIGMAS = 2.0  # The recent part scatters half as much as its information says, so this is about 7.
+
+
+@routine
+def window_evidence(solution: Solution) -> tuple[Real, Real]:
+    """Return the information on the taps that this window alone holds, and that times their mean."""
+    system = solution.system
+    first, size = system.geometric, len(system.gradient)
+    joint, gradient = system.information.copy(), system.gradient.copy()
+    for p in range(first):
+        pivot = max(joint[p, p], 0.0) + 0.3
+        for i in range(p + 1, size):
+            factor = joint[i, p] / pivot
+            gradient[i] -= factor * gradient[p]
+            for j in range(size):
+                joint[i, j] -= factor * joint[p, j]
+    information, information_mean = np.empty((size - first, size - first)), np.empty(size - first)
+    for i in range(size - first):
+        information_mean[i] = -gradient[first + i]
+        for j in range(size - first):
+            information[i, j] = joint[first + i, first + j]
+            information_mean[i] += information[i, j] * tap_parameter(solution.linearised_at, j)
+    return information, information_mean
+
+
+@routine
+def disagreement(information: Real, information_mean: Real, size: int, model: Model, inflation: float) -> float:
+    """Return how far the first `size` parameters of some evidence lie from the model's taps, in sigmas of their χ²."""
+    if size == 0:
+        return 0.0
+    total, pull = np.empty((size, size)), np.empty(size)
+    for i in range(size):
+        pull[i] = information_mean[i] / inflation
+        for j in range(size):
+            total[i, j] = information[i, j] / inflation
+            pull[i] -= total[i, j] * tap_parameter(model, j)
+        total[i, i] += TAP_PRECISIONS[i]
+    factor, chi_squared = whitener(total), 0.0
+    for i in range(size):
+        white = 0.0
+        for j in range(i + 1):
+            white += factor[i, j] * pull[j]
+        chi_squared += white**2
+    return float((chi_squared - size) / np.sqrt(2 * size + 8))
+
+
+@routine
+def choose_taps(solution: Solution, prior: Prior) -> int:
+    """Return the count of taps, up to one more than now, with the greatest marginal likelihood."""
+    total, total_mean = window_evidence(solution)
+    size = len(total_mean)
+    for i in range(size):
+        total_mean[i] = total_mean[i] / solution.inflation + prior.weight * prior.information_mean[i]
+        for j in range(size):
+            total[i, j] = total[i, j] / solution.inflation + prior.weight * prior.information[i, j]
+        total[i, i] += TAP_PRECISIONS[i]
+    factor = whitener(total)  # Its leading rows are those of every shorter model too.
+    best, best_evidence, evidence = 1, 0.0, 0.0
+    for i in range(size):
+        white = 0.0
+        for j in range(i + 1):
+            white += factor[i, j] * total_mean[j]
+        evidence += white**2 / 2 + np.log(factor[i, i] * np.sqrt(TAP_PRECISIONS[i]))
+        if i % 2:
+            taps = 2 + i // 2
+            # The usual taps go only when the data shows them to be empty; more must earn their place.
+            evidence += 1.0 if taps <= USUAL_TAPS else -4.0
+            if evidence > best_evidence:
+                best, best_evidence = taps, evidence
+    return best
+
+
+@routine
+def forget(memory: Memory, first_parameter: int) -> None:
+    """Clear what the pool holds on the parameters from `first_parameter` on."""
+    size = memory.information_mean.shape[1]
+    for part in range(2):
+        for i in range(first_parameter, size):
+            memory.information_mean[part, i] = 0
+            for j in range(size):
+                memory.information[part, i, j] = memory.information[part, j, i] = 0
+
+
+@routine
+def absorb(memory: Memory, solution: Solution, evidence: tuple[Real, Real], count: float, new_count: float) -> None:
+    """Add a window's evidence to the pool, and shorten the pool's memory while its recent part disagrees with it."""
+    status, (information, information_mean) = memory.status[0], evidence
+    size, share = len(information_mean), new_count / count
+    # Misfit repeats in every window, so a whole memory of such windows is worth no more than one.
+    trust = 1 / (1 + (solution.inflation - 1) * MEMORY_WINDOWS)
+    # A window pushes out no more than it brings, so neither a poor nor a faint one erodes what is known.
+    held = brought = 1e-30
+    for i in range(size):
+        held += memory.information[0, i, i]
+        brought += trust * information[i, i]
+    ageing = share * min(1.0, 2 * MEMORY_WINDOWS * brought / held)
+    for part in range(2):
+        kept = np.exp(-ageing / (RECENT_WINDOWS if part else MEMORY_WINDOWS))
+        for i in range(size):
+            memory.information_mean[part, i] *= kept
+            memory.information_mean[part, i] += share * trust * information_mean[i]
+            for j in range(size):
+                memory.information[part, i, j] = (
+                    kept * memory.information[part, i, j] + share * trust * information[i, j]
+                )
+    status.pooled_snapshots += new_count
+    status.held_snapshots = status.held_snapshots * np.exp(-ageing / MEMORY_WINDOWS) + new_count
+    status.drifting_windows -= share
+    status.changed_windows -= share
+
+    if disagreement(memory.information[1], memory.information_mean[1], size, solution.model, 1.0) > _DRIFT_SIGMAS:
+        status.drifting_windows = 4 * RECENT_WINDOWS
+        status.held_snapshots = max(status.held_snapshots / 2, count)
+        for i in range(size):
+            memory.information_mean[0, i] = (memory.information_mean[0, i] + memory.information_mean[1, i]) / 2
+            for j in range(size):
+                memory.information[0, i, j] = (memory.information[0, i, j] + memory.information[1, i, j]) / 2

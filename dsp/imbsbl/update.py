@@ -1,0 +1,173 @@
+"""One window in, one report out. `follow` is the warm path; when the scene has changed, `review` searches anew."""
+
+import numpy as np
+
+from doastream.dsp.array import Complex, Complex64, Real
+from doastream.dsp.compiled import kernel, routine
+from doastream.dsp.imbsbl.descent import Solution, refine
+from doastream.dsp.imbsbl.detection import Peak, find_peaks, margins
+from doastream.dsp.imbsbl.likelihood import misfit_share, split_window, strongest_correlation
+from doastream.dsp.imbsbl.noise import can_measure_channels, channel_powers
+from doastream.dsp.imbsbl.pool import (
+    JUMP_SIGMAS,
+    RECENT_WINDOWS,
+    USUAL_TAPS,
+    absorb,
+    disagreement,
+    forget,
+    window_evidence,
+)
+from doastream.dsp.imbsbl.report import POOR_FIT_SHARE, Report, report, report_silence
+from doastream.dsp.imbsbl.scan import scan_residual
+from doastream.dsp.imbsbl.search import EVERYWHERE, search, with_taps
+from doastream.dsp.imbsbl.state import Memory, Model, Prior, Setup, Window
+from doastream.dsp.imbsbl.window import prepare
+
+REVIEW_WINDOWS = 64  # Noise, widths, curvatures and the count of taps change slowly, and are looked at this often.
+SILENT_CHANNEL = 1e-6  # Of the mean power.
+
+
+@routine
+def _recall(memory: Memory, count: float, new_count: float) -> tuple[Model, Prior]:
+    status = memory.status[0]
+    model = Model(memory.sources[: status.sources].copy(), memory.coupling[: status.taps].copy(), status.correlated)
+    unshared = max(1 - (count - new_count) / status.held_snapshots, 0.0) if status.held_snapshots else 0.0
+    return model, Prior(memory.information[0], memory.information_mean[0], unshared, status.inflation)
+
+
+@routine
+def _remember(memory: Memory, solution: Solution, evidence: tuple[Real, Real], count: float, new_count: float) -> None:
+    status, model = memory.status[0], solution.model
+    if len(model.coupling) < status.taps:
+        forget(memory, 2 * len(model.coupling))
+    status.sources, status.taps, status.correlated = len(model.sources), len(model.coupling), model.correlated
+    for k in range(len(model.sources)):
+        memory.sources[k] = model.sources[k]
+        memory.sources[k].established = True
+    for lag in range(len(model.coupling)):
+        memory.coupling[lag] = model.coupling[lag]
+    if len(model.sources):
+        status.inflation = solution.inflation
+        absorb(memory, solution, evidence, count, new_count)
+
+
+@routine
+def _leftovers(window: Window, setup: Setup, solution: Solution, memory: Memory, turns: Complex) -> tuple[Peak, Peak]:
+    split = solution.fit.split
+    return find_peaks(window, setup, split, scan_residual(window, split, turns), memory.floor, EVERYWHERE)
+
+
+@kernel
+def follow(
+    scatter: Complex64, count: float, new_count: float, setup: Setup, memory: Memory, turns: Complex, out: Report
+) -> bool:
+    """Refine the last window's model on this one, and scan for new sources.
+
+    Return True with `out` filled in. Return False, with nothing changed, if the window needs a review.
+    """
+    status = memory.status[0]
+    if status.windows_to_search <= 0:
+        return False
+    window = prepare(scatter, memory.weights, count)
+    if not 1e-25 < window.unit < 1e35:
+        return False
+    for m in range(len(scatter)):
+        if memory.weights[m] > 0 and not scatter[m, m].real > SILENT_CHANNEL * window.unit:
+            return False
+    model, prior = _recall(memory, count, new_count)
+    solution = refine(window, setup, model, prior)
+    if not solution.converged or solution.inflation > 2.5 * status.inflation:
+        return False
+    peak, echo = _leftovers(window, setup, solution, memory, turns)
+    if (peak.margin > 0 and peak.level > status.dismissed_innovation) or (
+        echo.margin > -4 and echo.level > status.dismissed_plain
+    ):
+        return False
+    margin = margins(window, solution.model, solution.fit, memory.floor)
+    for k in range(len(margin)):
+        if margin[k] < 0:
+            return False
+    correlation = strongest_correlation(solution.fit, count)
+    if count >= 4 * len(margin) and (correlation > 0) != model.correlated:
+        return False
+    if model.correlated and count < 4 * len(margin):
+        return False
+    evidence = window_evidence(solution)
+    if disagreement(evidence[0], evidence[1], len(evidence[1]), solution.model, status.inflation) > JUMP_SIGMAS:
+        return False
+    status.windows_to_search -= 1
+    report(window, setup, solution, memory.floor, margin, peak, correlation, out)
+    _remember(memory, solution, evidence, count, new_count)
+    return True
+
+
+@kernel
+def review(
+    scatter: Complex64,
+    early: Complex64,
+    count: float,
+    new_count: float,
+    setup: Setup,
+    memory: Memory,
+    turns: Complex,
+    out: Report,
+) -> None:
+    """Search for this window's model, starting from the last one's, and fill in `out`."""
+    status, weights = memory.status[0], memory.weights
+    total, usual, used = 0.0, 0.0, 0
+    for m in range(len(weights)):
+        total += scatter[m, m].real
+        usual, used = usual + weights[m], used + (weights[m] > 0)
+    live = 0
+    for m in range(len(weights)):  # Channels that were left out get another chance.
+        weight = weights[m] * used / usual if weights[m] > 0 else 1.0
+        weights[m] = weight if scatter[m, m].real > SILENT_CHANNEL * total / len(weights) else 0.0
+        live += weights[m] > 0
+    if live <= max(setup.sources, 1):
+        for m in range(len(weights)):
+            weights[m] = 0
+        status.sources = status.windows_to_search = 0
+        report_silence(status.taps, out)
+        return
+    window = prepare(scatter, weights, count)
+    model, prior = _recall(memory, count, new_count)
+    kept = 0 if setup.sources or len(model.sources) > 2 * window.live // 3 else len(model.sources)
+    model = Model(model.sources[:kept], model.coupling, np.bool_(False))
+    window, solution = search(scatter, early, window, setup, model, prior, turns, memory.floor)
+    evidence = window_evidence(solution)
+
+    sigmas = disagreement(evidence[0], evidence[1], len(evidence[1]), solution.model, status.inflation)
+    if prior.weight > 0 and sigmas > JUMP_SIGMAS:
+        # The coupling has jumped if a fit that knows nothing of the past is sound, and still disagrees with it.
+        taps = setup.taps or min(USUAL_TAPS, setup.most_taps)
+        blank = with_taps(Model(model.sources[:0], model.coupling, np.bool_(False)), taps, np.int64(1))
+        no_prior = Prior(prior.information, prior.information_mean, 0.0, 1.0)
+        free_window, free = search(scatter, early, window, setup, blank, no_prior, turns, memory.floor)
+        free_evidence = window_evidence(free)
+        sigmas = disagreement(free_evidence[0], free_evidence[1], len(free_evidence[1]), model, free.inflation)
+        window = free_window
+        if sigmas > JUMP_SIGMAS and misfit_share(free.fit.split, count) < POOR_FIT_SHARE:
+            solution, evidence = free, free_evidence
+            forget(memory, np.int64(0))
+            status.held_snapshots, status.changed_windows = 0.0, 2 * RECENT_WINDOWS
+
+    peak, echo = _leftovers(window, setup, solution, memory, turns)
+    status.dismissed_innovation = 1.5 * peak.level if peak.margin > 0 else 0.0
+    status.dismissed_plain = 1.5 * echo.level if echo.margin > -4 and count > 16 else 0.0
+    status.windows_to_search = REVIEW_WINDOWS
+    margin = margins(window, solution.model, solution.fit, memory.floor)
+    report(window, setup, solution, memory.floor, margin, peak, strongest_correlation(solution.fit, count), out)
+    _remember(memory, solution, evidence, count, new_count)
+
+
+@kernel
+def inspect(scatter: Complex64, count: float, setup: Setup, memory: Memory) -> tuple[Real, float]:
+    """Return each channel's noise in the units of `scatter`, and the misfit that the sources would have uncoupled."""
+    window = prepare(scatter, memory.weights, count)
+    model = _recall(memory, count, count)[0]
+    split = split_window(window, model, setup.spacing)
+    noises = channel_powers(window, split, split.plain_noise)[0]
+    for m in range(len(noises)):
+        noise = noises[m] if can_measure_channels(window, split) else split.plain_noise
+        noises[m] = noise * window.unit / memory.weights[m] ** 2 if memory.weights[m] > 0 else 0.0
+    return noises, misfit_share(split_window(window, with_taps(model, np.int64(1), np.int64(1)), setup.spacing), count)
