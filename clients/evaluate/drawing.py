@@ -1,0 +1,125 @@
+"""A study's results as one picture."""
+
+import io
+import math
+from collections import defaultdict
+from pathlib import Path
+
+try:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from PIL import Image
+except ImportError as error:
+    raise ImportError('drawing a study needs Matplotlib: pip install ".[evaluate]"') from error
+
+from doastream.clients.evaluate.study import REAL_TIME, Panel
+from doastream.clients.evaluate.summary import Results, Row
+from doastream.clients.evaluate.trial import SPECTRUM_FLOOR_DB
+from doastream.dsp.methods import METHODS
+
+PANEL_INCHES = (4.4, 3.5)
+PALETTE_COLOURS = 128
+MOST_SPECTRA = 100
+COLOURS = {name: f"C{index}" for index, name in enumerate([REAL_TIME, *METHODS])}
+MARKERS = "os^vDP<>X*"
+AXIS_LABELS = {
+    "snr_db": "SNR (dB)",
+    "snapshots": "Snapshots",
+    "elements": "Elements",
+    "separation_deg": "Separation (degrees)",
+}
+
+
+def draw(path: Path, title: str, results: Results) -> None:
+    # Spectra would hide each other, so each method gets its own axes.
+    cells = [(panel, part) for panel, rows in results for part in ([rows] if panel.sweep else [[row] for row in rows])]
+    columns = 2 if len(cells) == 4 else min(len(cells), 3)
+    lines = math.ceil(len(cells) / columns)
+    legend_inches = 1.0 * any(panel.sweep for panel, _ in cells)
+    size = (max(columns, 1.5) * PANEL_INCHES[0], lines * (PANEL_INCHES[1] + legend_inches))
+    figure = Figure(figsize=size, layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    for number, (panel, rows) in enumerate(cells, 1):
+        axes = figure.add_subplot(lines, columns, number)
+        axes.grid(color="0.9")
+        if panel.sweep:
+            _draw_curves(axes, panel, rows)
+        else:
+            _draw_spectra(axes, panel, rows[0])
+    full_colour = io.BytesIO()
+    figure.savefig(full_colour, dpi=100)
+    Image.open(full_colour).convert("RGB").quantize(PALETTE_COLOURS, Image.Quantize.FASTOCTREE).save(
+        path, optimize=True
+    )
+
+
+def _draw_curves(axes: Axes, panel: Panel, rows: list[Row]) -> None:
+    curves: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        curves[row.point.curve][row.point.case.method.label].append(row)
+    for curve_index, (curve, methods) in enumerate(curves.items()):
+        for method_index, (label, series) in enumerate(methods.items()):
+            method = series[0].point.case.method
+            x = [row.point.x or 0 for row in series]
+            y = [
+                (row.summary.median_cpu_s if panel.plot == "time" else row.summary.rmse_deg) or math.nan
+                for row in series
+            ]
+            axes.plot(
+                x,
+                y,
+                color=f"C{curve_index}" if curve else COLOURS[method.name],
+                marker=MARKERS[method_index % len(MARKERS)],
+                markersize=4,
+                linestyle="--" if (method_index if curve else label != method.name) else "-",
+                linewidth=1.2,
+                label=", ".join(filter(None, [label, curve])) + f" ({series[0].summary.trials})",
+            )
+            troubled = [
+                index for index, row in enumerate(series) if row.summary.missed_sources + row.summary.wrong_counts
+            ]
+            if troubled:
+                ringed = [x[index] for index in troubled], [y[index] for index in troubled]
+                axes.plot(*ringed, "ko", markersize=10, fillstyle="none", label="misses or wrong counts")
+        if panel.plot == "rmse":
+            fullest = max(methods.values(), key=lambda series: series[0].summary.trials)
+            bound = [row.point.x or 0 for row in fullest], [row.summary.bound_deg for row in fullest]
+            axes.plot(*bound, "k:", linewidth=1.2, label="Cramér-Rao bound")
+
+    (swept,) = panel.sweep
+    axes.set(yscale="log", xlabel=AXIS_LABELS.get(swept, swept))
+    axes.set_ylabel("Median CPU time (s)" if panel.plot == "time" else "RMSE (degrees)")
+    axes.set_title(panel.title, fontsize="medium", parse_math=False)
+    entries = {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+    axes.legend(
+        entries.values(),
+        entries.keys(),
+        title="method (trials)",
+        title_fontsize=7,
+        fontsize=7,
+        ncols=2,
+        frameon=False,
+        loc="upper center",
+        bbox_to_anchor=(0.45, -0.17),
+    )
+
+
+def _draw_spectra(axes: Axes, panel: Panel, row: Row) -> None:
+    """Lay the trials over each other: a mean would smear the peaks of a grid that moves."""
+    case, summary, shown = row.point.case, row.summary, row.outcomes[:MOST_SPECTRA]
+    colour, alpha = COLOURS[case.method.name], max(len(shown) ** -0.5, 0.15)
+    for outcome in shown:
+        if outcome.spectrum_deg:
+            axes.plot(outcome.spectrum_deg, outcome.spectrum_db, linewidth=0.8, color=colour, alpha=alpha)
+        else:
+            axes.vlines(outcome.found_deg, SPECTRUM_FLOOR_DB, 0, color=colour, alpha=alpha)
+    angles_deg = case.conditions.source_angles_deg
+    axes.plot(angles_deg, [3] * len(angles_deg), "kv", markersize=4)
+    axes.set(xlim=(-90, 90), ylim=(SPECTRUM_FLOOR_DB, 6), xlabel="Angle (degrees)", ylabel="Level (dB)")
+    axes.set_xticks(range(-90, 91, 30))
+    axes.set_title(
+        f"{', '.join(filter(None, [case.method.label, panel.title]))} ({summary.trials} trials)\n"
+        f"RMSE {summary.rmse_deg or math.nan:.3f}°, bound {summary.bound_deg:.3f}°, {summary.missed_sources} missed",
+        fontsize="medium",
+        parse_math=False,
+    )
