@@ -17,8 +17,8 @@ def mfocuss(problem: Problem) -> Fit:
     grid_deg = problem.grid_deg()
     responses = problem.responses(grid_deg)
     powers = np.full(len(grid_deg), 1 / len(grid_deg))
-    # The noise alone lets false peaks through, and M times it erases weak sources.
-    regulariser = np.sqrt(problem.elements) * problem.noise_power
+    # M times the weight of a cell that holds only noise, which is about the least that empties such cells.
+    regulariser = problem.elements * (problem.noise_power / problem.elements) ** (1 - DIVERSITY_EXPONENT / 2)
     iterations, converged = 0, False
     while not converged and iterations < MAX_ITERATIONS:
         weights = powers ** (1 - DIVERSITY_EXPONENT / 2)
