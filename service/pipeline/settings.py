@@ -68,7 +68,6 @@ class StreamSettings(_Table):
     taps: int | None = Field(
         None, ge=1, le=MAX_TAPS, description="Coupling taps, 1 for none; else found from the data."
     )
-    method: str = Field("imbsbl", max_length=64, description="The estimator. The others work on each window alone.")
 
     subbands: dict[Name, Subband] = Field({}, max_length=MAX_SUBBANDS, description="Parts of the band, by name.")
     gate: Gate | None = Field(None, description="The periodic slot of capture time to keep.")

@@ -1,0 +1,159 @@
+"""Σ x xᴴ over a run of snapshots, at the speed of BLAS and to the precision of a double."""
+
+from concurrent.futures import Executor
+from typing import Any
+
+import llvmlite.binding
+import numpy as np
+from numba import types
+from numba.extending import get_cython_function_address
+from numpy.typing import NDArray
+
+from doastream.dsp.array import MAX_ELEMENTS, Complex, Complex64
+from doastream.dsp.compiled import kernel, routine
+
+Parts = NDArray[Any]  # (snapshots, 2 elements), float32 or int16: I and Q of each element in turn.
+
+# Short enough for the cache, and for single precision: a sum of 300,000 terms in one go would keep five digits.
+CHUNK_SNAPSHOTS = 1024
+MIN_SHARE_PRODUCTS = 2**21  # A thread's share of snapshots × elements², below which waking it costs more than it saves.
+
+# SciPy's Python wrapper holds the GIL. Bound by name, and not by address, the call can be cached on disk.
+llvmlite.binding.add_symbol("doastream_cherk", get_cython_function_address("scipy.linalg.cython_blas", "cherk"))
+_cherk = types.ExternalFunction("doastream_cherk", types.void(*[types.uintp] * 10))
+# Constants have lasting addresses, whereas Numba may free a local array as soon as its address has been read.
+_LETTERS, _FACTORS = np.array([ord("U"), ord("N")], np.uint8), np.array([1, 0], np.float32)
+_SIZES = np.arange(max(CHUNK_SNAPSHOTS, MAX_ELEMENTS) + 1, dtype=np.int32)
+
+
+def as_parts(samples: NDArray[Any]) -> Parts:
+    """View complex64 (snapshots, elements) or int16 (snapshots, elements, 2) as parts."""
+    parts = samples.view(samples.real.dtype).reshape(len(samples), 2 * samples.shape[1])
+    parts.flags.writeable = False  # Numba would otherwise compile each kernel twice.
+    return parts
+
+
+def peak(parts: Parts) -> float:
+    """Return the largest size of any I or Q, or NaN if there is one."""
+    if parts.dtype == np.int16:
+        return float(_integer_peak(parts.reshape(-1)))
+    return float(_float_peak(parts.reshape(-1).view(np.uint32)))
+
+
+class HopSum:
+    """Sums snapshots and their outer products, on several threads if it is given a pool."""
+
+    def __init__(self, elements: int, pool: Executor | None = None, threads: int = 1) -> None:
+        self._pool, self._min_share = pool, max(MIN_SHARE_PRODUCTS // elements**2, 64)
+        self._scatters = np.zeros((threads, elements, elements), np.complex128)
+        self._totals = np.zeros((threads, elements), np.complex128)
+        self._first = (self._scatters[0], self._totals[0])
+        self.count = 0
+
+    def add(self, parts: Parts) -> None:
+        self.count += len(parts)
+        shares = min(len(self._totals), len(parts) // self._min_share)
+        if self._pool is None or shares < 2:
+            _accumulate(parts, *self._first)
+            return
+        own, *others = np.array_split(parts, shares)
+        work = zip(others, self._scatters[1:], self._totals[1:], strict=False)
+        pending = [self._pool.submit(_accumulate, *arguments) for arguments in work]
+        _accumulate(own, *self._first)
+        for share in pending:
+            share.result()
+
+    @property
+    def mean(self) -> Complex:
+        return np.asarray(self._totals.sum(axis=0) / self.count)
+
+    @property
+    def power(self) -> float:
+        """The mean of ‖x‖²."""
+        return float(self._scatters.trace(axis1=1, axis2=2).sum().real) / self.count
+
+    def take(self, offset: Complex) -> Complex64:
+        """Return the lower triangle of Σ (x - offset)(x - offset)ᴴ, and start again."""
+        scatter: Complex64 = _drain(self._scatters, self._totals, self.count, offset)
+        self.count = 0
+        return scatter
+
+
+@kernel
+def _integer_peak(values: NDArray[np.int16]) -> int:
+    low = high = np.int16(0)
+    for index in range(len(values)):
+        low, high = min(low, values[index]), max(high, values[index])
+    return max(-int(low), int(high))
+
+
+@kernel
+def _float_peak(bits: NDArray[np.uint32]) -> np.float32:
+    """Without their sign, floats sort as their bits do, NaN last; and a loop over integers vectorises."""
+    largest = np.uint32(0)
+    for index in range(len(bits)):
+        largest = max(largest, np.uint32(bits[index] & np.uint32(0x7FFFFFFF)))
+    return np.uint32(largest).view(np.float32)
+
+
+@kernel
+def _accumulate(parts: Parts, scatter: Complex, total: Complex) -> None:
+    elements, integers = len(total), parts.itemsize == 2
+    converted = np.empty((min(len(parts), CHUNK_SNAPSHOTS) if integers else 0, 2 * elements), np.float32)
+    products = np.empty((elements, elements), np.complex64)
+    for start in range(0, len(parts), CHUNK_SNAPSHOTS):
+        chunk = parts[start : start + CHUNK_SNAPSHOTS]
+        if integers:
+            source, target = chunk.reshape(-1), converted.reshape(-1)
+            for index in range(len(source)):
+                target[index] = source[index]
+            _add_columns(converted[: len(chunk)], total)
+            _conjugate_products(converted.ctypes.data, len(chunk), products)
+        else:
+            _add_columns(chunk, total)
+            _conjugate_products(chunk.ctypes.data, len(chunk), products)
+        for m in range(elements):
+            for n in range(m + 1):
+                scatter[m, n] += products[m, n].conjugate()
+
+
+@routine
+def _conjugate_products(address: int, count: int, products: Complex64) -> None:
+    """Fill the lower triangle with Σ conj(x_m) x_n. BLAS sees the transposes, and takes every argument by address."""
+    size = _SIZES[len(products) :].ctypes.data
+    upper, plain, depth = _LETTERS.ctypes.data, _LETTERS[1:].ctypes.data, _SIZES[count:].ctypes.data
+    one, zero = _FACTORS.ctypes.data, _FACTORS[1:].ctypes.data
+    _cherk(upper, plain, size, depth, one, address, size, zero, products.ctypes.data, size)
+
+
+@routine
+def _add_columns(parts: Parts, total: Complex) -> None:
+    # Several snapshots make one row, so that even a small array fills the vector registers.
+    values, width = parts.reshape(-1), parts.shape[1]
+    row = width * max(256 // width, 1)
+    sums = np.zeros(row, np.float32)
+    for start in range(0, len(values), row):
+        line = values[start : start + row]
+        for index in range(len(line)):
+            sums[index] += line[index]
+    for index in range(row // 2):
+        total[index % len(total)] += complex(sums[2 * index], sums[2 * index + 1])
+
+
+@kernel
+def _drain(scatters: Complex, totals: Complex, count: int, offset: Complex) -> Complex64:
+    scatter, total = scatters[0], totals[0]
+    for thread in range(1, len(totals)):
+        for m in range(len(total)):
+            total[m] += totals[thread, m]
+            for n in range(m + 1):
+                scatter[m, n] += scatters[thread, m, n]
+    result = np.zeros(scatter.shape, np.complex64)
+    for m in range(len(total)):
+        left_over = total[m] - count * offset[m]
+        for n in range(m + 1):
+            result[m, n] = scatter[m, n] - left_over * offset[n].conjugate() - offset[m] * total[n].conjugate()
+        result[m, m] = max(result[m, m].real, 0)
+    scatters.fill(0)
+    totals.fill(0)
+    return result

@@ -1,0 +1,66 @@
+"""One band of a stream, whole or a sub-band, while its hop is being summed."""
+
+from concurrent.futures import Executor
+
+import numpy as np
+
+from doastream.dsp.array import Complex64
+from doastream.dsp.dc_offset import DcOffset, holds_steady_source
+from doastream.dsp.hop_sum import HopSum, Parts
+from doastream.dsp.sampling import effective_share
+from doastream.dsp.subbands import BandFilter
+from doastream.service.pipeline.continuity import Tuning
+from doastream.service.pipeline.settings import StreamSettings, Subband
+
+PROBE_SNAPSHOTS = 256
+PROBE_INTERVAL_SNAPSHOTS = 8192  # The noise's correlation in time changes slowly, so short hops share a measurement.
+
+
+class Band:
+    def __init__(
+        self, settings: StreamSettings, tuning: Tuning, part: Subband | None, pool: Executor | None, threads: int
+    ) -> None:
+        elements, rate_hz, self.center_frequency_hz = tuning
+        self.bandwidth_hz = part.bandwidth_hz if part else None
+        self._filter = None
+        if part and rate_hz:
+            offset_hz = -part.offset_hz if settings.invert_iq else part.offset_hz
+            self._filter = BandFilter(elements, offset_hz, part.bandwidth_hz, rate_hz)
+            if self.center_frequency_hz:
+                self.center_frequency_hz += part.offset_hz
+        # A band without DC keeps its mean, because decimation folds some other frequency onto 0 Hz.
+        has_dc = settings.remove_dc and rate_hz and (self._filter is None or self._filter.passes_dc)
+        self._dc = DcOffset(elements) if has_dc else None
+        self._no_offset = np.zeros(elements, np.complex128)
+        self.sum = HopSum(elements, pool, threads)
+        self._probe = np.empty((PROBE_SNAPSHOTS, 2 * elements), np.float32)
+        self._share, self._until_probe = 1.0, 0
+
+    def interrupt(self) -> None:
+        """Note that the next snapshot does not follow the last."""
+        if self._filter:
+            self._filter.restart()
+
+    def add(self, parts: Parts) -> None:
+        if self._filter:
+            parts = self._filter.feed(parts)
+        if self._until_probe <= 0 and (held := self.sum.count) < PROBE_SNAPSHOTS:
+            self._probe[held : held + len(parts)] = parts[: PROBE_SNAPSHOTS - held]
+        self.sum.add(parts)
+
+    def take(self, elapsed_s: float) -> tuple[Complex64, float, bool]:
+        """Close the hop. Return its Σ x xᴴ, its effective count, and whether it may still hold a DC offset."""
+        count = self.sum.count
+        if self._until_probe <= 0:
+            self._share = effective_share(self._probe[:count].view(np.complex64).T)
+            self._until_probe = PROBE_INTERVAL_SNAPSHOTS
+        self._until_probe -= max(count, PROBE_SNAPSHOTS)
+        effective_count = max(count * self._share, 1.0)
+        if self._dc is None:
+            return self.sum.take(self._no_offset), effective_count, False
+        mean = self.sum.mean
+        self._dc.update(mean, self.sum.power, count, elapsed_s)
+        if self._dc.settled:
+            return self.sum.take(self._dc.mean), effective_count, False
+        scatter = self.sum.take(self._no_offset)
+        return scatter, effective_count, holds_steady_source(scatter, mean, count, effective_count)

@@ -1,0 +1,81 @@
+"""Where each message stands in its stream: what was lost before it, and when it was captured."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from doastream.service.messages.counters import IngestCounters
+from doastream.service.messages.header import Header
+
+_LATEST_NS = 2**63 - 1
+
+
+class Tuning(NamedTuple):
+    elements: int
+    sample_rate_hz: float | None
+    center_frequency_hz: float | None
+
+
+class Step(Enum):
+    """How a message follows the one before it."""
+
+    CONTINUES = auto()
+    AFTER_END = auto()
+    GAP = auto()
+    RESTART = auto()  # A stream's first message is one too.
+
+
+class Continuity:
+    def __init__(self) -> None:
+        self.tuning: Tuning | None = None
+        self.stamp: tuple[int, int] | None = None  # The newest (sample index, time in ns) that the sender gave.
+        self.snapshots_gated = 0
+        self._received = self._lost = self._messages = self._gaps = self._restarts = self._retunes = 0
+        self._next_index, self._ended = 0, False
+
+    def inspect(self, header: Header) -> tuple[Step, Tuning]:
+        """Place a message without counting it. A rate or frequency that it leaves out holds on until a restart."""
+        known, frequency_hz = self.tuning, header.center_frequency_hz or None
+        if known is None or header.sample_index < self._next_index or header.elements != known.elements:
+            return Step.RESTART, Tuning(header.elements, header.sample_rate_hz, frequency_hz)
+        rate_hz = header.sample_rate_hz or known.sample_rate_hz
+        tuning = Tuning(known.elements, rate_hz, frequency_hz or known.center_frequency_hz)
+        if self._ended:
+            return Step.AFTER_END, tuning
+        return Step.CONTINUES if header.sample_index == self._next_index else Step.GAP, tuning
+
+    def accept(self, header: Header, snapshots: int, step: Step, tuning: Tuning) -> None:
+        if step is Step.GAP:
+            self._gaps += 1
+            self._lost += header.sample_index - self._next_index
+        if step is Step.RESTART:
+            self._restarts += self.tuning is not None
+        elif tuning != self.tuning:
+            self._retunes += 1
+        if header.time_ns is not None:
+            self.stamp = (header.sample_index, header.time_ns)
+        elif step is Step.RESTART or tuning[:2] != (self.tuning or tuning)[:2]:
+            self.stamp = None
+        self._received += snapshots
+        self._messages += 1
+        self.tuning, self._next_index, self._ended = tuning, header.sample_index + snapshots, header.end
+
+    def time_ns(self, sample_index: int) -> int | None:
+        """Return when a snapshot was captured. Without a sample rate, the newest stamp is all that is known."""
+        if self.stamp is None or self.tuning is None:
+            return None
+        stamp_index, stamp_ns = self.stamp
+        rate_hz = self.tuning.sample_rate_hz
+        time_ns = stamp_ns + (round((sample_index - stamp_index) * 1e9 / rate_hz) if rate_hz else 0)
+        return time_ns if time_ns <= _LATEST_NS else None
+
+    def counters(self) -> IngestCounters:
+        return IngestCounters(
+            snapshots_received=self._received,
+            snapshots_lost=self._lost,
+            snapshots_gated=self.snapshots_gated,
+            messages=self._messages,
+            gaps=self._gaps,
+            restarts=self._restarts,
+            retunes=self._retunes,
+            **(self.tuning._asdict() if self.tuning else {}),
+        )

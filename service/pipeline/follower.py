@@ -1,0 +1,95 @@
+"""The second half of the pipeline: hops in, estimates out."""
+
+from doastream.service.messages.counters import WorkerCounters
+from doastream.service.messages.diagnostics import ChannelsReport, CouplingReport, SpectrumReport, TracksReport
+from doastream.service.messages.estimate import EstimateMessage
+from doastream.service.messages.hop import Hop
+from doastream.service.pipeline.continuity import Tuning
+from doastream.service.pipeline.reports import tracks_report
+from doastream.service.pipeline.saved_coupling import SavedCoupling
+from doastream.service.pipeline.settings import PipelineSettings, parent_stream
+from doastream.service.pipeline.stream_follower import REAL_TIME_METHOD, Saved, StreamFollower
+from doastream.service.pipeline.suitability import check_reducible, check_suitable
+
+
+class Follower:
+    """Follows any number of streams. Asking about one that it has not met raises KeyError.
+
+    Args:
+        saved: Gives a new stream's stored coupling, which is used if the array and frequency are the same.
+        method: Any but the default works on each window alone, and is too slow for a live stream.
+    """
+
+    def __init__(
+        self, settings: PipelineSettings, *, saved: Saved | None = None, method: str = REAL_TIME_METHOD
+    ) -> None:
+        self._settings, self._saved, self._method = settings, saved, method
+        self._streams: dict[str, StreamFollower] = {}
+
+    def check(self, settings: PipelineSettings) -> None:
+        """Raise ValueError if these settings would change a stream that they cannot suit."""
+        for name, stream in self._streams.items():
+            if (own := settings.for_stream(name)) != self._settings.for_stream(name):
+                tuning = Tuning(stream.newest.elements, stream.newest.sample_rate_hz, stream.newest.center_frequency_hz)
+                (check_reducible if name == parent_stream(name) else check_suitable)(own, tuning)
+
+    def configure(self, settings: PipelineSettings) -> None:
+        """Use these settings for each stream once its hops no longer carry the number that it is using."""
+        self._settings = settings
+
+    def push(self, hop: Hop) -> EstimateMessage:
+        self.add(hop)
+        return self.estimate(hop.stream)
+
+    def add(self, hop: Hop) -> None:
+        """Slide the window without estimating. A worker that is behind adds all it has, and estimates once."""
+        if hop.stream not in self._streams:
+            self._streams[hop.stream] = StreamFollower(hop, self._settings, self._saved, self._method)
+        self._streams[hop.stream].add(hop, self._settings)
+
+    def waiting(self) -> list[str]:
+        """Return the streams whose newest window has no estimate yet."""
+        return [name for name, stream in self._streams.items() if stream.waiting]
+
+    def estimate(self, stream: str, published_ns: int | None = None) -> EstimateMessage:
+        return self._streams[stream].estimate(published_ns)
+
+    def counters(self) -> dict[str, WorkerCounters]:
+        return {
+            name: WorkerCounters(windows_estimated=stream.windows_estimated, windows_skipped=stream.windows_skipped)
+            for name, stream in self._streams.items()
+        }
+
+    def coupling(self, stream: str) -> CouplingReport:
+        return CouplingReport.of(self._streams[stream].tracker.coupling_diagnostics())
+
+    def spectrum(self, stream: str) -> SpectrumReport:
+        return SpectrumReport.of(self._fitted(stream).tracker.spectrum())
+
+    def channels(self, stream: str) -> ChannelsReport:
+        followed = self._fitted(stream)
+        return ChannelsReport.of(followed.tracker.channel_diagnostics(), followed.array.channels)
+
+    def tracks(self, stream: str) -> TracksReport:
+        return tracks_report(self._streams[stream].tracks)
+
+    def saved_coupling(self, stream: str) -> SavedCoupling:
+        return self._streams[stream].saved_coupling()
+
+    def reset_coupling(self, stream: str) -> None:
+        for name in self._with_subbands(stream):
+            self._streams[name].reset_coupling()
+
+    def forget(self, stream: str) -> None:
+        for name in self._with_subbands(stream):
+            del self._streams[name]
+
+    def _fitted(self, stream: str) -> StreamFollower:
+        if not self._streams[stream].fitted:
+            raise KeyError(stream)
+        return self._streams[stream]
+
+    def _with_subbands(self, stream: str) -> list[str]:
+        if names := [name for name in self._streams if stream in (name, parent_stream(name))]:
+            return names
+        raise KeyError(stream)

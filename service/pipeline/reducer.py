@@ -1,0 +1,58 @@
+"""The first half of the pipeline: blocks in, hops out, and every snapshot accounted for."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from doastream.service.messages.block import Block
+from doastream.service.messages.counters import IngestCounters
+from doastream.service.messages.hop import Hop
+from doastream.service.messages.rejection import Reason, Rejected
+from doastream.service.pipeline.settings import PipelineSettings, parent_stream
+from doastream.service.pipeline.stream_reducer import StreamReducer
+
+
+class Reducer:
+    """Reduces any number of streams. With several threads, each large block is shared out among them."""
+
+    def __init__(self, settings: PipelineSettings, *, threads: int = 1, max_streams: int = 64) -> None:
+        self._settings, self._threads, self._max_streams = settings, threads, max_streams
+        self._pool = ThreadPoolExecutor(threads - 1, "reducer") if threads > 1 else None
+        self._streams: dict[str, StreamReducer] = {}
+
+    def configure(self, settings: PipelineSettings) -> None:
+        """Use these settings from each stream's next message on."""
+        self._settings = settings
+
+    def push(self, message: Block | Hop) -> Iterator[Hop]:
+        """Return the hops that this message completes, or raise Rejected and change nothing.
+
+        The hops are made as they are read, so that one block cannot fill the memory. Read them all.
+        """
+        stream = self._streams.get(message.stream)
+        if stream is None:
+            if len(self._streams) >= self._max_streams:
+                raise Rejected(
+                    Reason.TOO_MANY_STREAMS,
+                    f"stream {message.stream} would pass the limit of {self._max_streams} streams; forget another",
+                )
+            stream = StreamReducer(message.stream, self._pool, self._threads)
+        hops = stream.push(message, self._settings.for_stream(message.stream), self._settings.number)
+        self._streams[message.stream] = stream
+        return hops
+
+    def finish(self) -> Iterator[Hop]:
+        """Close every stream's partial hop."""
+        for stream in self._streams.values():
+            yield from stream.end_run()
+
+    def counters(self) -> dict[str, IngestCounters]:
+        return {name: stream.continuity.counters() for name, stream in self._streams.items()}
+
+    def forget(self, stream: str) -> None:
+        self._streams = {
+            name: kept for name, kept in self._streams.items() if stream not in (name, parent_stream(name))
+        }
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown()

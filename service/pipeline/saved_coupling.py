@@ -1,0 +1,82 @@
+"""A stream's pooled coupling in a form that can be stored, with the array that it belongs to."""
+
+import math
+import zlib
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from doastream.dsp.options import MAX_TAPS
+from doastream.dsp.results import PooledCoupling
+from doastream.service.pipeline.array import Array
+
+SAME_WITHIN = 0.005  # Of frequency or spacing. A tap's phase then moves by a degree or so for each element.
+
+
+class ArrayIdentity(BaseModel):
+    """All that a coupling depends on."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    channels: list[int]
+    invert_iq: bool
+    calibration_crc32: int | None
+    spacing_wavelengths: float
+    center_frequency_hz: float | None
+
+    @classmethod
+    def of(cls, array: Array) -> Self:
+        calibration = array.settings.calibration
+        return cls(
+            channels=array.channels,
+            invert_iq=array.settings.invert_iq,
+            calibration_crc32=zlib.crc32(calibration.model_dump_json().encode()) if calibration else None,
+            spacing_wavelengths=array.options.spacing,
+            center_frequency_hz=array.center_frequency_hz,
+        )
+
+    def matches(self, other: Self) -> bool:
+        return (
+            (self.channels, self.invert_iq) == (other.channels, other.invert_iq)
+            and self.calibration_crc32 == other.calibration_crc32
+            and math.isclose(self.spacing_wavelengths, other.spacing_wavelengths, rel_tol=SAME_WITHIN)
+            and math.isclose(self.center_frequency_hz or 0, other.center_frequency_hz or 0, rel_tol=SAME_WITHIN)
+        )
+
+
+class SavedCoupling(BaseModel):
+    """The fields after `array` are those of `PooledCoupling`."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    v: Literal[1]
+    array: ArrayIdentity
+    taps: int = Field(ge=1, le=MAX_TAPS)
+    information: list[list[float]]
+    information_mean: list[float]
+    snapshots: float = Field(ge=0)
+
+    @model_validator(mode="after")
+    def _check_shapes(self) -> Self:
+        size = len(self.information_mean)
+        if size % 2 or size < 2 * (self.taps - 1) or [len(row) for row in self.information] != [size] * size:
+            raise ValueError("information must be square, with two rows for each tap after the first")
+        return self
+
+    @classmethod
+    def of(cls, pooled: PooledCoupling, array: ArrayIdentity) -> Self:
+        return cls(
+            v=1,
+            array=array,
+            taps=pooled.taps,
+            information=pooled.information.tolist(),
+            information_mean=pooled.information_mean.tolist(),
+            snapshots=pooled.snapshots,
+        )
+
+    @property
+    def pooled(self) -> PooledCoupling:
+        size = len(self.information_mean)
+        information = np.array(self.information).reshape(size, size)
+        return PooledCoupling(self.taps, information, np.array(self.information_mean), self.snapshots)

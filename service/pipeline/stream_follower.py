@@ -1,0 +1,117 @@
+"""Follows one stream or sub-band: its window, its coupling and its tracks."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from doastream.dsp.flags import Flag
+from doastream.dsp.results import Estimate
+from doastream.dsp.tracker import Tracker
+from doastream.dsp.tracks import Measurement, Tracks
+from doastream.service.messages.estimate import EstimateMessage
+from doastream.service.messages.hop import Hop, HopHeader
+from doastream.service.pipeline.array import Array
+from doastream.service.pipeline.reports import estimate_message
+from doastream.service.pipeline.saved_coupling import ArrayIdentity, SavedCoupling
+from doastream.service.pipeline.settings import NOMINAL_RATE_HZ, PipelineSettings, StreamSettings
+from doastream.service.pipeline.window import Window, WindowSum
+
+REAL_TIME_METHOD = "imbsbl"
+Saved = Callable[[str], SavedCoupling | None]
+
+
+class StreamFollower:
+    def __init__(self, hop: Hop, settings: PipelineSettings, saved: Saved | None, method: str) -> None:
+        self.windows_estimated = self.windows_skipped = 0
+        self.waiting = False  # The newest window has no estimate yet.
+        self.newest = hop.header
+        self._stream, self._method, self._settings_number = hop.stream, method, settings.number
+        self._clock_s = 0.0  # At the newest hop's start. Capture time, except that it never goes back.
+        self.tracks = Tracks(0.0, 0.0, 0.0)
+        self._build(settings.for_stream(hop.stream), hop.header, saved(hop.stream) if saved else None)
+
+    def saved_coupling(self) -> SavedCoupling:
+        return SavedCoupling.of(self.tracker.pooled, ArrayIdentity.of(self.array))
+
+    def reset_coupling(self) -> None:
+        self.tracker, self.fitted = _start_tracker(self.array, None), False
+
+    def add(self, hop: Hop, settings: PipelineSettings) -> None:
+        header, last, array = hop.header, self.newest, self.array
+        # Hops that were already on their way keep the settings that made them.
+        number = self._settings_number if header.settings_number == self._settings_number else settings.number
+        own = array.settings if number == self._settings_number else settings.for_stream(self._stream)
+        if (own is not array.settings and own != array.settings) or _band(header) != _band(last):
+            self._build(own, header, self.saved_coupling())
+        self._settings_number = number
+        if not self._window.continues_with(hop):
+            self._window = Window(own.window_hops)
+            if header.run != last.run:
+                self.tracker.restart()
+                self.tracks.interrupt()
+        self._window.add(Hop(hop.stream, header, self.array.arrange(hop.scatter)))
+        self.windows_skipped += self.waiting + max(header.seq - last.seq - 1, 0)
+        self._clock_s += _elapsed_s(last, header)
+        self.newest, self.waiting = header, True
+
+    def estimate(self, published_ns: int | None) -> EstimateMessage:
+        self.waiting = False
+        self.windows_skipped += 1  # Until the estimate exists, so that the accounts hold if it fails.
+        window = self._window.take_sum()
+        found = self._fit(window)
+        flags = window.flags.union(found.flags)
+        calibration = self.array.settings.calibration
+        if calibration and (Flag.POOR_FIT in flags or not calibration.reaches(self.array.center_frequency_hz)):
+            flags.add(Flag.CALIBRATION_MISMATCH)
+
+        seen = list(map(Measurement, found.angles_deg.tolist(), found.angle_std_deg.tolist(), found.snr_db.tolist()))
+        to_middle = self.newest.snapshots - self._window.snapshots / 2
+        time_s = max(self._clock_s + to_middle / (self.newest.sample_rate_hz or NOMINAL_RATE_HZ), self.tracks.time_s)
+        tracks = self.tracks.update(time_s, seen, onset_ns=self.newest.time_ns)
+        if any(track and track.merged for track in tracks):
+            flags.add(Flag.MERGED_TRACKS)
+        message = estimate_message(self._window, self.array, found, tracks, flags, self._settings_number, published_ns)
+        self.windows_skipped -= 1
+        self.windows_estimated += 1
+        return message
+
+    def _fit(self, window: WindowSum) -> Estimate:
+        if self._method == REAL_TIME_METHOD:
+            self.fitted = True
+            return self.tracker.update_covariance(
+                window.scatter,
+                window.count,
+                new_count=window.new_count,
+                effective_count=window.effective_count,
+                early=window.early,
+            )
+        from doastream.dsp.methods import estimate_with  # The service never needs them.
+
+        covariance = (np.tril(window.scatter) + np.tril(window.scatter, -1).conj().T) / np.float64(window.count)
+        return estimate_with(self._method, covariance, window.count, self.array.options)
+
+    def _build(self, settings: StreamSettings, header: HopHeader, saved: SavedCoupling | None) -> None:
+        array = Array(settings, *_band(header))
+        self.array, self.tracker, self._window = array, _start_tracker(array, saved), Window(settings.window_hops)
+        self.fitted = False  # This tracker has seen a window.
+        self.tracks.beamwidth_deg = array.beamwidth_deg
+        self.tracks.hold_s, self.tracks.gate_deg = settings.track_hold_s, settings.track_gate_deg
+
+
+def _start_tracker(array: Array, saved: SavedCoupling | None) -> Tracker:
+    pooled = saved.pooled if saved and saved.array.matches(ArrayIdentity.of(array)) else None
+    return Tracker(len(array.channels), **vars(array.options), pooled=pooled)
+
+
+def _band(header: HopHeader) -> tuple[int, float | None, float | None]:
+    return header.elements, header.center_frequency_hz, header.bandwidth_hz or header.sample_rate_hz
+
+
+def _elapsed_s(last: HopHeader, header: HopHeader) -> float:
+    """Return the time from one hop's start to the next's. Across a restart without stamps, no pause is assumed."""
+    rate_hz = last.sample_rate_hz or NOMINAL_RATE_HZ
+    if header is last:
+        return 0.0
+    if header.time_ns is not None and last.time_ns is not None and header.time_ns > last.time_ns:
+        return (header.time_ns - last.time_ns) / 1e9
+    return max(header.sample_index - last.sample_index, last.snapshots) / rate_hz

@@ -1,0 +1,183 @@
+"""Cuts one stream into hops. Their edges depend on the sample index alone, never on the blocks."""
+
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import Executor
+
+from doastream.dsp.flags import Flag
+from doastream.dsp.hop_sum import Parts, as_parts, peak
+from doastream.service.messages.block import Block
+from doastream.service.messages.header import MAX_MAGNITUDE
+from doastream.service.messages.hop import Hop, HopHeader
+from doastream.service.messages.rejection import Reason, Rejected
+from doastream.service.pipeline.band import Band
+from doastream.service.pipeline.continuity import Continuity, Step, Tuning
+from doastream.service.pipeline.gate import open_spans
+from doastream.service.pipeline.settings import DEFAULT_HOP_S, NOMINAL_RATE_HZ, StreamSettings
+from doastream.service.pipeline.suitability import check_reducible, check_suitable
+
+INT16_FULL_SCALE = 32767
+CLIPPING_SHARE = 0.999  # Of full scale: a 12-bit converter that fills 16 bits stops at 32752.
+_SHAPING_SETTINGS = ("window", "hop", "subbands", "gate", "invert_iq", "remove_dc")
+
+
+class StreamReducer:
+    def __init__(self, stream: str, pool: Executor | None, threads: int) -> None:
+        self.continuity = Continuity()
+        self._stream, self._pool, self._threads = stream, pool, threads
+        self._settings, self._settings_number = StreamSettings(), 0
+        self._bands: dict[str, Band] = {}  # By stream id. Empty while the sender makes its own hops.
+        self._run = 0
+        self._seq: Counter[str] = Counter()
+        self._hop_snapshots = 0
+        # The open hop spans the indices from start to stop. It is empty when they are equal.
+        self._start = self._stop = self._last_stop = self._kept_until = 0
+        self._time_ns: int | None = None
+        self._flags: set[Flag] = set()
+
+    def push(self, message: Block | Hop, settings: StreamSettings, settings_number: int) -> Iterator[Hop]:
+        """Check a message now, and reduce it as the result is read."""
+        step, tuning = self.continuity.inspect(message.header)
+        if message.header.sample_index + message.snapshots >= 2**63:
+            raise Rejected(Reason.HEADER, "sample_index must stay below 2**63")
+        is_block = isinstance(message, Block)
+        if settings is not self._settings or tuning != self.continuity.tuning or is_block != bool(self._bands):
+            try:
+                (check_reducible if is_block else check_suitable)(settings, tuning)
+            except ValueError as error:
+                raise Rejected(Reason.SETTINGS, f"stream {self._stream}: {error}") from None
+        entering = self._enter(message, step, tuning, settings, settings_number)
+        if isinstance(message, Hop):
+            message.check_scatter()
+            return self._forward(entering, message)
+        parts = as_parts(message.samples)
+        if not (largest := peak(parts)) <= MAX_MAGNITUDE:
+            raise Rejected(
+                Reason.NON_FINITE,
+                f"expected finite samples no larger than {MAX_MAGNITUDE:g}, got {largest:g}; check the header's dtype",
+            )
+        return self._reduce(entering, message, parts, largest)
+
+    def end_run(self) -> Iterator[Hop]:
+        yield from self._close_hop()
+        self._run += 1
+        self._kept_until = -1
+        self._flags.clear()
+
+    def _enter(
+        self, message: Block | Hop, step: Step, tuning: Tuning, settings: StreamSettings, settings_number: int
+    ) -> Iterator[Hop]:
+        """Close whatever this message does not continue, and count it."""
+        is_block = isinstance(message, Block)
+        rebuild = (
+            step is Step.RESTART
+            or tuning != self.continuity.tuning
+            or is_block != bool(self._bands)
+            or (settings is not self._settings and _shape(settings) != _shape(self._settings))
+        )
+        if step is Step.GAP:
+            self._flags.add(Flag.SAMPLES_LOST)
+            yield from self.end_run()
+            self._flags.add(Flag.SAMPLES_LOST)
+        elif rebuild:
+            yield from self.end_run()
+        self._settings, self._settings_number = settings, settings_number
+        if rebuild:
+            self._hop_snapshots = settings.hop_snapshots(tuning.sample_rate_hz)
+            self._last_stop = message.header.sample_index
+            parts = {self._stream: None} | {f"{self._stream}.{name}": part for name, part in settings.subbands.items()}
+            self._bands = {
+                name: Band(settings, tuning, part, self._pool, self._threads)
+                for name, part in parts.items()
+                if is_block
+            }
+        self.continuity.accept(message.header, message.snapshots, step, tuning)
+
+    def _reduce(self, entering: Iterator[Hop], block: Block, parts: Parts, largest: float) -> Iterator[Hop]:
+        yield from entering
+        header = block.header
+        full_scale = self._settings.full_scale or header.full_scale
+        clipping_level = CLIPPING_SHARE * (full_scale or (INT16_FULL_SCALE if header.dtype == "ci16_le" else 1e99))
+        first = position = header.sample_index
+        while position < first + len(parts):
+            if self._start == self._stop:
+                self._start, self._time_ns = position, self.continuity.time_ns(position)
+            self._stop = min(first + len(parts), self._start + self._hop_snapshots)
+            for start, stop in self._kept_spans(position, self._stop):
+                piece = parts[start - first : stop - first]
+                if largest >= clipping_level and peak(piece) >= clipping_level:
+                    self._flags.add(Flag.CLIPPING)
+                for band in self._bands.values():
+                    if start != self._kept_until:
+                        band.interrupt()
+                    band.add(piece)
+                self._kept_until = stop
+            position = self._stop
+            if self._stop - self._start == self._hop_snapshots:
+                yield from self._close_hop(header.end and position == first + len(parts))
+        if header.end:
+            yield from self._close_hop(end=True)
+            yield from self.end_run()
+
+    def _kept_spans(self, start: int, stop: int) -> list[tuple[int, int]]:
+        gate, tuning = self._settings.gate, self.continuity.tuning
+        if gate is None or tuning is None or tuning.sample_rate_hz is None:
+            return [(start, stop)]
+        spans = list(open_spans(gate, tuning.sample_rate_hz, self.continuity.stamp, start, stop))
+        self.continuity.snapshots_gated += stop - start - sum(last - first for first, last in spans)
+        return spans
+
+    def _close_hop(self, end: bool = False) -> Iterator[Hop]:
+        snapshots, tuning = self._stop - self._start, self.continuity.tuning
+        if not snapshots or tuning is None:
+            return
+        rate_hz = tuning.sample_rate_hz or NOMINAL_RATE_HZ
+        # A pause counts for little, or each burst's own mean would be taken for the DC offset.
+        elapsed_s = snapshots / rate_hz + min((self._start - self._last_stop) / rate_hz, DEFAULT_HOP_S)
+        start, self._start, self._last_stop = self._start, self._stop, self._stop
+        flags, self._flags = tuple(sorted(self._flags)), set()
+        for name, band in self._bands.items():
+            if count := band.sum.count:
+                scatter, effective_count, _ = band.take(elapsed_s)
+                header = HopHeader(
+                    v=1,
+                    kind="hop",
+                    elements=tuning.elements,
+                    sample_index=start,
+                    sample_rate_hz=tuning.sample_rate_hz,
+                    center_frequency_hz=band.center_frequency_hz,
+                    time_ns=self._time_ns,
+                    end=end,
+                    snapshots=snapshots,
+                    count=count,
+                    effective_count=effective_count,
+                    bandwidth_hz=band.bandwidth_hz,
+                    flags=flags,
+                    run=self._run,
+                    seq=self._next_seq(name),
+                    settings_number=self._settings_number,
+                )
+                yield Hop(name, header, scatter)
+
+    def _forward(self, entering: Iterator[Hop], hop: Hop) -> Iterator[Hop]:
+        yield from entering
+        stamps = {
+            "time_ns": self.continuity.time_ns(hop.header.sample_index),
+            "flags": tuple(sorted(self._flags.union(hop.header.flags))),
+            "run": self._run,
+            "seq": self._next_seq(hop.stream),
+            "settings_number": self._settings_number,
+        }
+        self._flags.clear()
+        tuning = self.continuity.tuning._asdict() if self.continuity.tuning else {}
+        yield Hop(hop.stream, hop.header.model_copy(update=stamps | tuning), hop.scatter)
+        if hop.header.end:
+            yield from self.end_run()
+
+    def _next_seq(self, stream: str) -> int:
+        self._seq[stream] += 1
+        return self._seq[stream] - 1
+
+
+def _shape(settings: StreamSettings) -> list[object]:
+    return [getattr(settings, name) for name in _SHAPING_SETTINGS]
