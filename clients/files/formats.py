@@ -1,9 +1,6 @@
 """From the names on a command line to recordings: picks each file's reader, and applies the user's options."""
 
-import struct
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +12,7 @@ from doastream.clients.files.kraken import read_iqf
 from doastream.clients.files.matlab import read_mat
 from doastream.clients.files.numpy_arrays import read_npy, read_npz
 from doastream.clients.files.options import FileOptions
-from doastream.clients.files.recording import Recording, join_channels, numeric_order
+from doastream.clients.files.recording import Recording, blamed_on, join_channels, numeric_order
 from doastream.clients.files.wav import read_wav
 from doastream.dsp.array import MAX_ELEMENTS, MIN_ELEMENTS
 
@@ -38,18 +35,18 @@ def open_recordings(paths: Sequence[Path], options: FileOptions = _NO_OPTIONS) -
     """Open files, in numeric order. Those of one channel each, and Kraken's frames, make one recording together."""
     paths = _entry_points([Path(path) for path in paths])
     if all(path.suffix.lower() == ".iqf" for path in paths):
-        with _blamed_on(str(paths[0] if len(paths) == 1 else paths[0].with_name("*.iqf"))):
+        with blamed_on(str(paths[0] if len(paths) == 1 else paths[0].with_name("*.iqf"))):
             parts = [_with_samples(read_iqf(paths))]
     else:
         parts = []
         for path in paths:
-            with _blamed_on(str(path)):
+            with blamed_on(str(path)):
                 parts += map(_with_samples, _reader(path)(path, options, len(paths) == 1))
     if len(parts) > 1 and _are_channels(parts):
         parts = [join_channels(parts)]
     recordings = []
     for part in parts:
-        with _blamed_on(part.name):
+        with blamed_on(part.name):
             recordings.append(_completed(part, options))
     return recordings
 
@@ -61,16 +58,6 @@ def open_recording(paths: Sequence[Path], options: FileOptions = _NO_OPTIONS) ->
             f"{first.name} and {others[0].name} are separate recordings; give one, or pick it with --variable"
         )
     return first
-
-
-@contextmanager
-def _blamed_on(name: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from error
-    except (struct.error, zlib.error, EOFError) as error:
-        raise ValueError(f"{name}: it is truncated or damaged ({error})") from error
 
 
 def _entry_points(paths: list[Path]) -> list[Path]:
@@ -93,7 +80,7 @@ def _entry_points(paths: list[Path]) -> list[Path]:
     collections = [path for path in ordered if path.suffix == sigmf.COLLECTION]
     collected = set()
     for path in collections:
-        with _blamed_on(str(path)):
+        with blamed_on(str(path)):
             collected |= sigmf.collected(path)
     return [path for path in ordered if path not in collected]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from doastream.clients.files.recording import Recording, Segment
 from doastream.clients.files.region import Region
 from doastream.clients.files.sample_types import SampleType
-from doastream.clients.files.samples import stored
+from doastream.clients.files.samples import Samples, stored
 from doastream.clients.files.timeline import UNIX_TIMES_NS, positive
 
 HEADER_BYTES = 1024
@@ -17,7 +17,7 @@ MAX_PAYLOAD_BYTES = 1 << 30
 LINE_ONLY = "the antennas must stand in a straight line; Kraken's usual circle gives wrong bearings"
 
 _SYNC_WORD = bytes.fromhex("5ab9f72b")
-_FIELDS = struct.Struct("<4xI20xI8xQ8xQI4xQ4xI12xI132xII4xI")  # Those of `Frame`, in its order.
+_FIELDS = struct.Struct("<4xI20xI8xQ8xQI4xQ4xI12xII128xII4xI")  # Those of `Frame`, in its order.
 _CF32 = SampleType.named("cf32_le")
 
 
@@ -33,6 +33,7 @@ class Frame:
     end_time_ms: int
     number: int  # Rises by one for each frame of any type.
     bit_depth: int
+    clipped_mask: int  # Bit m is set if channel m clipped.
     delays_aligned: int
     phases_aligned: int
     noise_source_on: int
@@ -58,12 +59,11 @@ class Frame:
         aligned = self.delays_aligned and self.phases_aligned
         return bool(self.frame_type == 0 and aligned and not self.noise_source_on and self.snapshots and self.elements)
 
-    @property
-    def sample_index(self) -> int:
-        return self.number * self.snapshots
+    def segment(self, samples: Samples) -> Segment:
+        tuning = positive(self.sample_rate_hz), positive(self.center_frequency_hz)
+        return Segment(samples, self.number * self.snapshots, self._time_ns(), *tuning)
 
-    @property
-    def time_ns(self) -> int | None:
+    def _time_ns(self) -> int | None:
         """The first snapshot's time, to the few ms that the host's stamp allows."""
         if not self.sample_rate_hz:
             return None
@@ -84,8 +84,7 @@ def read_iqf(paths: Sequence[Path]) -> Recording:
             payload = region.part(HEADER_BYTES, frame.payload_bytes)
             if frame.usable:
                 samples = stored(payload, _CF32.size, _CF32.decode, frame.elements, frame.snapshots)
-                tuning = positive(frame.sample_rate_hz), positive(frame.center_frequency_hz)
-                segments.append(Segment(samples, frame.sample_index, frame.time_ns, *tuning))
+                segments.append(frame.segment(samples))
                 if samples.snapshots < frame.snapshots:
                     notes.append(f"truncated: {samples.snapshots:,} snapshots of {path.name}'s last frame are whole")
             else:

@@ -1,15 +1,17 @@
 """What every reader gives: segments of samples, each with its place in the stream, which are cut into blocks."""
 
 import re
+import struct
+import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from doastream.clients.files.geometry import Point, line_spacing_m
-from doastream.clients.files.sample_types import CF32, CI16
+from doastream.clients.files.sample_types import CF32, as_snapshots
 from doastream.clients.files.samples import Samples, side_by_side
 from doastream.service.messages.block import Block
+from doastream.service.messages.header import check_stream_id
 
 # Small enough to stay in the processor's cache until it is reduced, large enough to hide the cost of a call.
 BLOCK_BYTES = 1 << 20
@@ -27,23 +29,26 @@ class Segment:
     center_frequency_hz: float | None = None
     end: bool = False  # The gap that follows is not loss.
 
-    def block(self, stream: str, start: int, stop: int, *, end: bool) -> Block:
-        items = self.samples.read(start, stop)
-        if items.dtype == CI16:
-            items = np.ascontiguousarray(items).view("<i2").reshape(*items.shape, 2)
-        time_ns = self.time_ns
-        if time_ns is not None and start:
-            time_ns = time_ns + round(start * 1e9 / self.sample_rate_hz) if self.sample_rate_hz else None
-        return Block.from_snapshots(
-            stream,
-            items.swapaxes(0, 1),
-            self.sample_index + start,
-            sample_rate_hz=self.sample_rate_hz,
-            center_frequency_hz=self.center_frequency_hz,
-            time_ns=time_ns,
-            end=end,
-            full_scale=self.samples.full_scale,
-        )
+    def blocks(self, stream: str, max_snapshots: int | None = None) -> Iterator[Block]:
+        step = max(BLOCK_BYTES // (self.samples.elements * CF32.itemsize), MIN_BLOCK_SNAPSHOTS)
+        step = min(step, max_snapshots or step)
+        for start in range(0, self.samples.snapshots, step):
+            stop = min(start + step, self.samples.snapshots)
+            yield Block.from_snapshots(
+                stream,
+                as_snapshots(self.samples.read(start, stop)),
+                self.sample_index + start,
+                sample_rate_hz=self.sample_rate_hz,
+                center_frequency_hz=self.center_frequency_hz,
+                time_ns=self._time_ns(start),
+                end=self.end and stop == self.samples.snapshots,
+                full_scale=self.samples.full_scale,
+            )
+
+    def _time_ns(self, start: int) -> int | None:
+        if self.time_ns is None or not start:
+            return self.time_ns
+        return self.time_ns + round(start * 1e9 / self.sample_rate_hz) if self.sample_rate_hz else None
 
 
 @dataclass(frozen=True)
@@ -89,13 +94,23 @@ class Recording:
 
     def blocks(self, max_snapshots: int | None = None, *, stream: str = "file") -> Iterator[Block]:
         """Yield the samples in order. Each block owns its memory, and the last has `end` set."""
-        step = max(BLOCK_BYTES // (self.elements * CF32.itemsize), MIN_BLOCK_SNAPSHOTS)
-        step = min(step, max_snapshots or step)
-        for segment in self.segments:
-            count, ends = segment.samples.snapshots, segment.end or segment is self.segments[-1]
-            for start in range(0, count, step):
-                stop = min(start + step, count)
-                yield segment.block(stream, start, stop, end=ends and stop == count)
+        check_stream_id(stream)
+        with blamed_on(self.name):
+            for segment in (*self.segments[:-1], replace(self.segments[-1], end=True)):
+                yield from segment.blocks(stream, max_snapshots)
+
+
+@contextmanager
+def blamed_on(name: str) -> Iterator[None]:
+    """Put a file's name before whatever goes wrong in reading it."""
+    try:
+        yield
+    except (ValueError, OSError) as error:
+        if getattr(error, "filename", None):
+            raise
+        raise ValueError(f"{name}: {' '.join(str(error).split())}") from error
+    except (struct.error, zlib.error, EOFError) as error:
+        raise ValueError(f"{name}: it is truncated or damaged ({error})") from error
 
 
 def cut_short(spare_bytes: int) -> list[str]:

@@ -57,7 +57,7 @@ class Region:
             for start, row in zip(starts, rows, strict=True):
                 file.seek(self.offset + start)
                 if file.readinto(row) != size:  # type: ignore[attr-defined]
-                    raise OSError(f"{self.source} became shorter while it was being read")
+                    raise OSError("it became shorter while it was being read")
         return rows
 
     def read(self) -> bytes:

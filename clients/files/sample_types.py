@@ -72,6 +72,13 @@ def as_complex(items: NDArray[Any]) -> NDArray[np.complex64]:
     return np.multiply(np.ascontiguousarray(items).view("<i2"), 2.0**-15, dtype="<f4").view(CF32)
 
 
+def as_snapshots(items: NDArray[Any]) -> NDArray[Any]:
+    """Return (snapshots, elements) items in the shape and type that a block is made from."""
+    if items.dtype == CI16:
+        items = np.ascontiguousarray(items).view("<i2").reshape(*items.shape, 2)
+    return items.swapaxes(0, 1)
+
+
 def from_parts(real: NDArray[Any], imaginary: NDArray[Any]) -> NDArray[np.complex64]:
     joined = np.empty_like(real, dtype=CF32)
     with np.errstate(over="ignore", invalid="ignore"):

@@ -21,6 +21,10 @@ class Samples:
     full_scale: float | None = None  # As in a block.
 
 
+def in_memory(items: NDArray[Any], full_scale: float | None = None) -> Samples:
+    return Samples(items.shape[1], len(items), lambda start, stop: items[start:stop], full_scale)
+
+
 def interleaved(region: Region, kind: SampleType, elements: int) -> Samples:
     return replace(stored(region, kind.size, kind.decode, elements, stretch=1), full_scale=kind.full_scale)
 

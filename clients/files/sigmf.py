@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 from doastream.clients.files.geometry import Point
 from doastream.clients.files.matrix import listed
 from doastream.clients.files.options import FileOptions
-from doastream.clients.files.recording import Recording, Segment, cut_short, join_channels, numeric_order
+from doastream.clients.files.recording import Recording, Segment, blamed_on, cut_short, join_channels, numeric_order
 from doastream.clients.files.region import Region
 from doastream.clients.files.sample_types import SampleType
 from doastream.clients.files.samples import interleaved, scaled
@@ -66,10 +66,8 @@ def describes(meta: Path, path: Path) -> bool:
     """Return whether `path` is the dataset of this metadata file, or its bare name."""
     if path.suffix == DATA or not path.exists():
         return True
-    try:
+    with blamed_on(str(meta)):
         return Metadata.parse(Region.of_file(meta)).whole.dataset == path.name
-    except ValueError as error:
-        raise ValueError(f"{meta}: {error}") from error
 
 
 def collected(collection: Path) -> set[Path]:
