@@ -13,7 +13,7 @@ REAL_TIME = "imbsbl"
 MAX_TRIALS = 100_000
 
 Trials = Annotated[int, Field(ge=1, le=MAX_TRIALS)]
-OneSetting = Annotated[dict[str, Annotated[list[int | float], Field(min_length=1, max_length=50)]], Field(max_length=1)]
+OneSetting = Annotated[dict[str, Annotated[list[float], Field(min_length=1, max_length=50)]], Field(max_length=1)]
 
 
 def check_name(method: str) -> str:
@@ -138,5 +138,5 @@ class Study(Table):
                     )
 
 
-def _choices(setting: dict[str, list[int | float]]) -> list[dict[str, int | float]]:
+def _choices(setting: dict[str, list[float]]) -> list[dict[str, float]]:
     return [{name: value} for name, values in setting.items() for value in sorted(set(values))] or [{}]

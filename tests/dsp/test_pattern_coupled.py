@@ -1,3 +1,8 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -89,3 +94,13 @@ def test_mistakes_are_named():
         estimate_channel(received, Training(training.pilots, np.ones((8, 16, 4))))
     with pytest.raises(ValueError, match="beta must be from 0 to 1"):
         estimate_channel(received, training, beta=2)
+
+
+def test_the_example_prints_an_error_for_each_estimator():
+    example = Path(__file__).parents[2] / "examples" / "channel_estimation.py"
+
+    table = subprocess.check_output([sys.executable, example, "--frames", "10", "--snr-db", "-3"], encoding="utf-8")
+
+    errors_db = [float(error_db) for error_db in re.findall(r"(\S+) dB, ", table)]
+    assert len(errors_db) == 4
+    assert max(errors_db) < 0
