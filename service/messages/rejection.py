@@ -16,6 +16,7 @@ class Reason(StrEnum):
     NOT_A_COVARIANCE = "not_a_covariance"
     TOO_MANY_STREAMS = "too_many_streams"
     SETTINGS = "settings"
+    INTERNAL = "internal"
 
 
 class Rejected(ValueError):

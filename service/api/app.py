@@ -1,0 +1,62 @@
+"""Assembles the routes into one application."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
+
+from doastream.service.api import changes, health, results
+from doastream.service.api.fleet import Fleet
+from doastream.service.api.guard import GUARDED, Guard
+from doastream.service.api.routing import RawJSON
+from doastream.service.messages.control import problems_json
+
+ROUTERS = [results.router, changes.router, health.router]
+
+
+def create_app(fleet: Fleet) -> FastAPI:
+    @contextlib.asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, object]]:
+        following = asyncio.create_task(fleet.estimates.follow())
+        yield {"fleet": fleet}
+        following.cancel()
+
+    app = FastAPIOffline(
+        title="doastream",
+        version="1",
+        summary="Directions of arrival from line arrays with unknown coupling.",
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},  # By default the page sends its address to an online validator.
+        lifespan=lifespan,
+        exception_handlers={RequestValidationError: _refuse_request},
+    )
+    for router in ROUTERS:
+        app.include_router(router)
+    app.add_middleware(Guard, settings=fleet.settings)
+    if fleet.settings.token:
+        _declare_token(app)
+    return app
+
+
+async def _refuse_request(_: Request, error: RequestValidationError) -> Response:
+    """FastAPI's own answer repeats the input, and fails when that holds NaN."""
+    return RawJSON(b'{"detail":%s}' % problems_json(error.errors()), HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+def _declare_token(app: FastAPI) -> None:
+    """Give /docs its Authorize button. The guard does the checking, because no route can forget to use it."""
+    generate = app.openapi
+
+    def openapi() -> dict[str, object]:
+        schema = generate()
+        schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        for path, operations in schema["paths"].items():
+            for operation in operations.values():
+                operation["security"] = [{"token": []}] if path.startswith(GUARDED) else []
+        return schema
+
+    app.openapi = openapi  # type: ignore[method-assign]

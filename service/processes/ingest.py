@@ -1,0 +1,197 @@
+"""The ingest process: blocks in, hops out. Once it has had its settings, it never waits for the worker."""
+
+import logging
+import math
+import re
+import time
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from doastream.service.addresses import Inner, reachable
+from doastream.service.messages.control import IngestReport, IngestStream, Rejection, Verb
+from doastream.service.messages.header import BAND_STREAM_PATTERN, MAX_FRAME_BYTES
+from doastream.service.messages.hop import Hop
+from doastream.service.messages.inbound import decode_inbound
+from doastream.service.messages.rejection import Reason, Rejected
+from doastream.service.pipeline.reducer import Reducer
+from doastream.service.pipeline.settings import PipelineSettings, parent_stream
+from doastream.service.pipeline.warm_up import warm_up_reducer
+from doastream.service.processes.backlog import Backlog
+from doastream.service.processes.lifeline import Lifeline
+from doastream.service.processes.loop import Loop
+from doastream.service.processes.sockets import QUEUED_MESSAGES, Sockets, claim
+from doastream.service.settings import ServiceSettings
+
+log = logging.getLogger(__name__)
+
+HANDSHAKE_FAILED = (
+    zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL | zmq.EVENT_HANDSHAKE_FAILED_AUTH
+)
+TAP_MESSAGES = 64
+
+
+@dataclass
+class _Refusal:
+    reason: Reason
+    detail: str
+    stream: str | None
+    at_s: float = field(default_factory=time.monotonic)
+
+    def report(self) -> Rejection:
+        return Rejection(reason=self.reason, detail=self.detail, stream=self.stream, age_s=time.monotonic() - self.at_s)
+
+
+@dataclass
+class _Stream:
+    accepted_s: float = 0.0
+    ended: bool = False
+    refusal: _Refusal | None = None
+    hops_dropped: int = 0
+    dropped_s: float = -math.inf
+
+
+class Ingest:
+    def __init__(self, settings: ServiceSettings, sockets: Sockets, lifeline: Lifeline) -> None:
+        link = settings.own_link
+        self._settings, self._lifeline = settings, lifeline
+        self._blocks = sockets.open(zmq.PULL, rcvhwm=QUEUED_MESSAGES, maxmsgsize=MAX_FRAME_BYTES)
+        self._peers = self._blocks.get_monitor_socket(zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED | HANDSHAKE_FAILED)
+        sockets.bind(self._blocks, settings.ingest, "--ingest")
+        claim(link.folder, "ingest")
+        self._tap_endpoint = settings.tap or link.endpoint(Inner.TAP)
+        self._tap = sockets.open(zmq.XPUB, sndhwm=TAP_MESSAGES, maxmsgsize=4096)
+        sockets.bind(self._tap, self._tap_endpoint, "--tap" if settings.tap else "--link")
+        # The probe tells each new worker to send its settings. IMMEDIATE leaves hops in the backlog while it is away.
+        self._worker = sockets.open(zmq.DEALER, probe_router=1, immediate=1, sndhwm=QUEUED_MESSAGES, maxmsgsize=-1)
+        sockets.connect(self._worker, link.endpoint(Inner.HOPS))
+        control = sockets.bind(sockets.open(zmq.ROUTER), link.endpoint(Inner.INGEST_CONTROL), "--link")
+
+        self._reducer = Reducer(PipelineSettings(), threads=settings.ingest_threads, max_streams=settings.max_streams)
+        self._backlog = Backlog(self._count_drop, settings.max_delay_s)
+        self._configured = False  # Until then blocks wait at their senders, so a file sent early loses nothing.
+        self._streams: dict[str, _Stream] = {}
+        self._rejected: Counter[Reason] = Counter()
+        self._last_refusal: _Refusal | None = None
+        self._senders = self._failed_connections = self._recorded_prefixes = 0
+        self._loop = Loop(lifeline, control, {Verb.STATUS: lambda *_: self._report()}, warm_up_reducer)
+
+    @property
+    def _ready(self) -> bool:
+        return self._loop.warm and self._configured
+
+    def run(self) -> None:
+        while not self._lifeline.stopping:
+            events = self._loop.wait(
+                [
+                    (self._worker, zmq.POLLIN | zmq.POLLOUT if self._backlog else zmq.POLLIN),
+                    (self._blocks, zmq.POLLIN if self._ready else 0),
+                    (self._tap, zmq.POLLIN),
+                    (self._peers, zmq.POLLIN),
+                ]
+            )
+            if events.get(self._worker, 0) & zmq.POLLIN:
+                self._obey_worker()
+            if (
+                self._tap in events
+            ):  # XPUB reports a prefix's first subscriber with a 1, and its last one's exit with a 0.
+                self._recorded_prefixes += {b"\1": 1, b"\0": -1}.get(self._tap.recv()[:1], 0)
+            if self._peers in events:
+                self._count_peer(recv_monitor_message(self._peers)["event"])
+            if self._blocks in events:
+                self._take(self._blocks.recv_multipart(copy=False))
+            self._send_backlog()
+        self._reducer.close()
+
+    def _take(self, frames: list[zmq.Frame]) -> None:
+        try:
+            message = decode_inbound(frames)
+            hops = self._reducer.push(message)
+            if self._recorded_prefixes and not isinstance(message, Hop):
+                self._tap.send_multipart(frames, copy=False)
+            stream = self._streams.get(message.stream) or self._streams.setdefault(message.stream, _Stream())
+            stream.accepted_s, stream.ended, stream.refusal = time.monotonic(), message.header.end, None
+            self._forward(hops)
+        except Rejected as error:
+            self._refuse(frames, error.reason, error.detail)
+        except Exception as error:  # One stream's fault must not stop the others.
+            log.exception("Reducing a block failed")
+            self._refuse(frames, Reason.INTERNAL, repr(error))
+
+    def _forward(self, hops: Iterable[Hop]) -> None:
+        for hop in hops:
+            self._backlog.add(hop.stream, hop, hop.scatter.nbytes)
+            self._send_backlog()
+            self._lifeline.beat()  # A huge block of tiny hops is slow, not hung.
+
+    def _send_backlog(self) -> None:
+        while self._backlog and self._worker.getsockopt(zmq.EVENTS) & zmq.POLLOUT:  # type: ignore[operator]
+            hop = self._backlog.take()
+            try:
+                self._worker.send_multipart(hop.encode(), zmq.NOBLOCK)
+            except zmq.Again:  # The worker has just died.
+                self._count_drop(hop)
+
+    def _count_drop(self, hop: Hop) -> None:
+        if stream := self._streams.get(hop.stream) or self._streams.get(parent_stream(hop.stream)):
+            stream.hops_dropped += 1
+            stream.dropped_s = time.monotonic()
+
+    def _refuse(self, frames: list[zmq.Frame], reason: Reason, detail: str) -> None:
+        name = str(frames[0].buffer[:256], "latin-1")
+        self._last_refusal = _Refusal(reason, detail, name if re.fullmatch(BAND_STREAM_PATTERN, name) else None)
+        self._rejected[reason] += 1
+        if name in self._streams:
+            self._streams[name].refusal = self._last_refusal
+        log.warning("Rejected a message (%s): %s", reason, detail)
+
+    def _obey_worker(self) -> None:
+        verb, body = self._worker.recv_multipart()
+        if verb.decode() == Verb.FORGET:
+            self._forget(body.decode())
+        else:
+            self._reducer.configure(PipelineSettings.model_validate_json(body))
+            self._configured = True
+
+    def _forget(self, stream: str) -> None:
+        self._backlog.discard(lambda name: parent_stream(name) == stream)
+        for name in [name for name in self._streams if parent_stream(name) == stream]:
+            del self._streams[name]
+            self._reducer.forget(name)
+
+    def _count_peer(self, event: int) -> None:
+        self._senders += (event == zmq.EVENT_ACCEPTED) - (event == zmq.EVENT_DISCONNECTED)
+        self._failed_connections += bool(event & HANDSHAKE_FAILED)
+
+    def _report(self) -> IngestReport:
+        now_s, counters = time.monotonic(), self._reducer.counters()
+        return IngestReport(
+            **self._loop.vitals(),
+            ready=self._ready,
+            endpoint=self._settings.ingest,
+            senders=self._senders,
+            failed_connections=self._failed_connections,
+            tap=reachable(self._tap_endpoint),
+            recording=self._recorded_prefixes > 0,
+            rejected=self._rejected,
+            last_rejection=self._last_refusal.report() if self._last_refusal else None,
+            streams={
+                name: IngestStream(
+                    **dict(counters[name]),
+                    silent_s=now_s - stream.accepted_s,
+                    ended=stream.ended,
+                    rejection=stream.refusal.report() if stream.refusal else None,
+                    hops_dropped=stream.hops_dropped,
+                    dropping=now_s - stream.dropped_s < self._settings.stale_after_s,
+                )
+                for name, stream in self._streams.items()
+            },
+        )
+
+
+def run(settings: ServiceSettings, lifeline: Lifeline) -> None:
+    with Sockets(settings) as sockets:
+        Ingest(settings, sockets, lifeline).run()

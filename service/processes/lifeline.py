@@ -1,0 +1,49 @@
+"""What ties a process to whoever runs it: stop signals, heartbeats for the supervisor, and a watchdog."""
+
+import contextlib
+import faulthandler
+import os
+import signal
+import socket
+import threading
+import time
+
+BEAT_S = 0.25
+STOP_GRACE_S = 5.0
+
+ALIVE, READY, FAILED = b".", b"+", b"!"  # What a child tells its supervisor. The reason follows FAILED.
+
+
+class Lifeline:
+    def __init__(self, hang_timeout_s: float, supervisor: socket.socket | None = None) -> None:
+        self.stopping, self.supervised = False, supervisor is not None
+        self._hang_timeout_s, self._supervisor = hang_timeout_s, supervisor
+        self._next_beat_s = 0.0
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._stop)
+        if supervisor:
+            threading.Thread(target=self._follow_supervisor_out, args=(supervisor,), daemon=True).start()
+
+    def beat(self) -> None:
+        """Show that the main loop turns. Cheap enough to call on every turn."""
+        if (now_s := time.monotonic()) >= self._next_beat_s:
+            self._next_beat_s = now_s + BEAT_S
+            # This prints where the process hung and exits, even while compiled code holds the interpreter's lock.
+            faulthandler.dump_traceback_later(self._hang_timeout_s, exit=True)
+            self.tell(ALIVE)
+
+    def tell(self, news: bytes) -> None:
+        if self._supervisor:
+            with contextlib.suppress(OSError):
+                self._supervisor.send(news, socket.MSG_DONTWAIT)
+
+    def _stop(self, *_: object) -> None:
+        self.stopping = True
+
+    def _follow_supervisor_out(self, supervisor: socket.socket) -> None:
+        """The kernel closes the socket however the supervisor ends, so no child outlives it."""
+        with contextlib.suppress(OSError):
+            supervisor.recv(1)
+        self._stop()
+        time.sleep(STOP_GRACE_S)
+        os._exit(1)

@@ -1,0 +1,94 @@
+"""The main loop that ingest and the worker share: warm up, wait on sockets, and answer the API between jobs."""
+
+import json
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from http import HTTPStatus
+from typing import Any
+
+import zmq
+from pydantic import BaseModel, ValidationError
+
+from doastream.service.messages.control import Verb, problems_json
+from doastream.service.processes.lifeline import Lifeline
+from doastream.service.processes.sockets import Socket
+
+log = logging.getLogger(__name__)
+
+Handler = Callable[[str, bytes], BaseModel | bytes | None]  # Takes a stream id and a JSON body.
+
+IDLE_MS = 100
+WARMING_MS = 10
+LOAD_PERIOD_S = 1.0
+
+
+class Loop:
+    def __init__(
+        self, lifeline: Lifeline, control: Socket, handlers: Mapping[Verb, Handler], warm_up: Callable[[], None]
+    ) -> None:
+        self.warm = False
+        self._lifeline, self._control, self._handlers = lifeline, control, handlers
+        self._started_ns = time.time_ns()
+        self._load, self._waited_s, self._period_start_s = 0.0, 0.0, time.monotonic()
+        self._asked = False
+        # Compiling can take a minute, and the process must say so in the meantime.
+        self._warming: Future[None] = Future()
+        threading.Thread(target=self._warm_up, args=(warm_up,), daemon=True).start()
+
+    def wait(self, wanted: list[tuple[Socket, int]], busy: bool = False) -> dict[Socket, int]:
+        """Return the sockets that are ready. If the caller is `busy` with other work, do not wait for one."""
+        if self._asked:  # Only now, so that the answer reflects whatever arrived together with the question.
+            self._answer()
+        self._lifeline.beat()
+        if not self.warm and self._warming.done():
+            self._warming.result()
+            self.warm = True
+            return {}
+        before_s = time.monotonic()
+        timeout_ms = 0 if busy else IDLE_MS if self.warm else WARMING_MS
+        events = dict(zmq.zmq_poll([(self._control, zmq.POLLIN), *wanted], timeout_ms))
+        now_s = time.monotonic()
+        self._waited_s += now_s - before_s
+        if (period_s := now_s - self._period_start_s) > LOAD_PERIOD_S:
+            self._load, self._waited_s, self._period_start_s = 1 - self._waited_s / period_s, 0.0, now_s
+        self._asked = self._control in events
+        return events
+
+    def vitals(self) -> dict[str, Any]:
+        return {"pid": os.getpid(), "started_ns": self._started_ns, "load": round(max(self._load, 0.0), 3)}
+
+    def _warm_up(self, warm_up: Callable[[], None]) -> None:
+        try:
+            self._warming.set_result(warm_up())
+        except Exception as error:
+            self._warming.set_exception(error)
+
+    def _answer(self) -> None:
+        self._asked = False
+        peer, ticket, *request = self._control.recv_multipart()
+        try:
+            verb, stream, body = request
+            answer = self._handlers[Verb(verb.decode())](stream.decode(), body)
+            status, reply = (
+                HTTPStatus.OK,
+                answer.model_dump_json().encode() if isinstance(answer, BaseModel) else answer,
+            )
+        except Exception as error:
+            status, reply = _refusal(error)
+        self._control.send_multipart([peer, ticket, b"%d" % status, reply or b""])
+
+
+def _refusal(error: Exception) -> tuple[HTTPStatus, bytes]:
+    if isinstance(error, KeyError):
+        return HTTPStatus.NOT_FOUND, b'"no such stream"'
+    if isinstance(error, ValidationError):
+        return HTTPStatus.UNPROCESSABLE_ENTITY, problems_json(error.errors(), "body")
+    if isinstance(error, ValueError | RecursionError):
+        problem = {"loc": [], "msg": str(error), "type": "value_error"}
+        return HTTPStatus.UNPROCESSABLE_ENTITY, problems_json([problem], "body")
+    log.error("A request failed", exc_info=error)
+    return HTTPStatus.INTERNAL_SERVER_ERROR, json.dumps(repr(error)).encode()

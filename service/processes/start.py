@@ -1,0 +1,31 @@
+"""Runs one of the three processes, alone or under a supervisor."""
+
+import faulthandler
+import importlib
+import os
+import socket
+
+from threadpoolctl import threadpool_limits
+
+from doastream.service.processes.lifeline import Lifeline
+from doastream.service.processes.logs import log_as
+from doastream.service.settings import ServiceSettings
+
+MODULES = {
+    "ingest": "doastream.service.processes.ingest",
+    "worker": "doastream.service.processes.worker",
+    "api": "doastream.service.api.server",
+}
+# The matrices are too small to gain from BLAS's threads, which would spin on the cores of the other processes.
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+
+def run_process(name: str, settings: ServiceSettings, supervisor: socket.socket | None = None) -> None:
+    log_as(name)
+    os.environ.update(ONE_THREAD)  # For libraries that load later.
+    threadpool_limits(1)
+    lifeline = Lifeline(settings.hang_timeout_s, supervisor)
+    try:
+        importlib.import_module(MODULES[name]).run(settings, lifeline)
+    finally:
+        faulthandler.cancel_dump_traceback_later()

@@ -1,0 +1,210 @@
+"""The worker process: hops in, estimates out. It owns the streams' settings and the saved state."""
+
+import json
+import logging
+import math
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+
+import zmq
+
+from doastream.service.addresses import Inner
+from doastream.service.messages.control import NumberedSettings, Verb, WorkerReport, WorkerStream
+from doastream.service.messages.counters import WorkerCounters
+from doastream.service.messages.estimate import EstimateMessage
+from doastream.service.messages.hop import Hop
+from doastream.service.messages.status import with_age
+from doastream.service.pipeline.follower import Follower
+from doastream.service.pipeline.settings import PipelineSettings, parent_stream
+from doastream.service.pipeline.warm_up import warm_up_follower
+from doastream.service.processes.backlog import Backlog
+from doastream.service.processes.lifeline import Lifeline
+from doastream.service.processes.loop import Handler, Loop
+from doastream.service.processes.sockets import QUEUED_MESSAGES, Sockets, claim
+from doastream.service.processes.state import StateFolder
+from doastream.service.settings import ServiceSettings
+
+log = logging.getLogger(__name__)
+
+SAVE_EVERY_S = 10.0
+HOPS_PER_TURN = 256  # Reading is far cheaper than estimating, but a flood must still leave time for that.
+QUEUED_ESTIMATES = 2000  # For each subscriber.
+
+
+@dataclass
+class _Stream:
+    newest: EstimateMessage | None = None
+    published_s: float = 0.0
+    skipped_s: float = -math.inf
+    windows_failed: int = 0
+    error: str | None = None
+    unsaved: bool = False
+
+
+class Worker:
+    def __init__(self, settings: ServiceSettings, sockets: Sockets, lifeline: Lifeline) -> None:
+        link = settings.own_link
+        self._settings, self._lifeline = settings, lifeline
+        self._estimates = sockets.open(zmq.PUB, sndhwm=QUEUED_ESTIMATES, maxmsgsize=4096)
+        sockets.bind(self._estimates, settings.publish, "--publish")
+        claim(link.folder, "worker")
+        sockets.bind(self._estimates, link.endpoint(Inner.ESTIMATES), "--link")
+        self._hops = sockets.open(zmq.ROUTER, rcvhwm=QUEUED_MESSAGES, maxmsgsize=-1)
+        sockets.bind(self._hops, link.endpoint(Inner.HOPS), "--link")
+        control = sockets.bind(sockets.open(zmq.ROUTER), link.endpoint(Inner.WORKER_CONTROL), "--link")
+
+        self._state = StateFolder(settings.state_folder)
+        self._pipeline = self._state.load_settings(settings.pipeline)
+        self._follower = Follower(self._pipeline, saved=self._state.load_coupling)
+        self._backlog = Backlog(self._skip, settings.max_delay_s)
+        self._streams: defaultdict[str, _Stream] = defaultdict(_Stream)
+        self._ingest: bytes | None = None  # Its address on the hop socket.
+        handlers: dict[Verb, Handler] = {
+            Verb.STATUS: lambda *_: self._report(),
+            Verb.NEWEST: lambda stream, _: self._newest(stream),
+            Verb.COUPLING: lambda stream, _: self._follower.coupling(stream),
+            Verb.SPECTRUM: lambda stream, _: self._follower.spectrum(stream),
+            Verb.CHANNELS: lambda stream, _: self._follower.channels(stream),
+            Verb.TRACKS: lambda stream, _: self._follower.tracks(stream),
+            Verb.SETTINGS: lambda stream, _: self._settings_of(stream),
+            Verb.CHANGE_SETTINGS: self._change_settings,
+            Verb.RESET_COUPLING: lambda stream, _: self._reset_coupling(stream),
+            Verb.FORGET: lambda stream, _: self._forget(stream),
+        }
+        self._loop = Loop(lifeline, control, handlers, warm_up_follower)
+
+    def run(self) -> None:
+        next_save_s = time.monotonic() + SAVE_EVERY_S
+        while not self._lifeline.stopping:
+            wanted = [(self._hops, zmq.POLLIN)] if self._loop.warm else []
+            if self._hops in self._loop.wait(wanted, busy=bool(self._backlog)):
+                self._read_hops()
+            if self._backlog:
+                self._estimate(self._backlog.take())
+            if time.monotonic() > next_save_s and not self._state.busy:
+                self._save()
+                next_save_s = time.monotonic() + SAVE_EVERY_S
+        self._save()
+        self._state.close()
+
+    def _read_hops(self) -> None:
+        for _ in range(HOPS_PER_TURN):
+            peer, *frames = self._hops.recv_multipart()
+            if frames == [b""]:  # Ingest has connected.
+                self._ingest = peer
+                self._send_settings()
+            else:
+                hop = Hop.decode(frames)
+                self._backlog.add(hop.stream, hop, hop.scatter.nbytes)
+            if not self._hops.getsockopt(zmq.EVENTS) & zmq.POLLIN:  # type: ignore[operator]
+                return
+
+    def _estimate(self, hop: Hop) -> None:
+        stream = self._streams[hop.stream]
+        try:
+            self._follower.add(hop)
+            message = self._follower.estimate(hop.stream, published_ns=time.time_ns())
+            self._estimates.send_multipart(message.encode())
+        except Exception as error:  # One stream's fault must not stop the others.
+            self._fail(hop.stream, error)
+        else:
+            stream.newest, stream.published_s, stream.error, stream.unsaved = message, time.monotonic(), None, True
+
+    def _skip(self, hop: Hop) -> None:
+        """Put a hop into its window without estimating that window."""
+        self._streams[hop.stream].skipped_s = time.monotonic()
+        try:
+            self._follower.add(hop)
+        except Exception as error:
+            self._fail(hop.stream, error)
+
+    def _fail(self, name: str, error: Exception) -> None:
+        stream, users_mistake = self._streams[name], isinstance(error, ValueError)
+        stream.windows_failed += 1
+        stream.error = str(error) if users_mistake else repr(error)
+        log.error("Stream %s: %s", name, stream.error, exc_info=None if users_mistake else error)
+
+    def _save(self) -> None:
+        for name, stream in self._streams.items():
+            if stream.unsaved and self._state.folder:
+                stream.unsaved = False
+                try:
+                    self._state.save_coupling(name, self._follower.saved_coupling(name))
+                except Exception:
+                    log.exception("Cannot save the coupling of %s", name)
+
+    def _newest(self, name: str) -> bytes:
+        if name not in self._streams or not (newest := self._streams[name].newest):
+            raise KeyError(name)
+        age_s = time.monotonic() - self._streams[name].published_s
+        return with_age(newest.encode()[1], age_s, self._settings.stale_after_s)
+
+    def _settings_of(self, stream: str) -> NumberedSettings:
+        return NumberedSettings(number=self._pipeline.number, settings=self._pipeline.for_stream(stream))
+
+    def _change_settings(self, stream: str, body: bytes) -> NumberedSettings:
+        changed = self._pipeline.changed(stream, json.loads(body))
+        if len(changed.streams) > max(self._settings.max_streams, len(self._pipeline.streams)):
+            raise ValueError("too many streams have their own settings: forget one, or raise --max-streams")
+        self._follower.check(changed)
+        self._adopt(changed)
+        return self._settings_of(stream)
+
+    def _reset_coupling(self, stream: str) -> None:
+        self._follower.reset_coupling(stream)
+        self._state.remove_coupling(stream)
+
+    def _forget(self, stream: str) -> None:
+        self._tell_ingest(Verb.FORGET, stream)
+        self._backlog.discard(lambda name: parent_stream(name) == stream)
+        for name in [name for name in self._streams if parent_stream(name) == stream]:
+            del self._streams[name]
+        if any(parent_stream(name) == stream for name in self._follower.counters()):
+            self._follower.forget(stream)
+        self._state.remove_coupling(stream)
+        configured = self._settings.pipeline.streams.get(stream)
+        if self._pipeline.streams.get(stream) != configured:
+            without = self._pipeline.without(stream)
+            restored = without.streams | ({stream: configured} if configured else {})
+            self._adopt(without.model_copy(update={"streams": restored}))
+
+    def _adopt(self, pipeline: PipelineSettings) -> None:
+        self._pipeline = pipeline
+        self._follower.configure(pipeline)
+        self._send_settings()
+        self._state.save_settings(self._settings.pipeline, pipeline)
+
+    def _send_settings(self) -> None:
+        self._tell_ingest(Verb.SETTINGS, self._pipeline.model_dump_json())
+
+    def _tell_ingest(self, verb: Verb, body: str) -> None:
+        if self._ingest:
+            self._hops.send_multipart([self._ingest, verb.encode(), body.encode()])
+
+    def _report(self) -> WorkerReport:
+        now_s, counters = time.monotonic(), self._follower.counters()
+        streams = {name: WorkerStream() for name in self._pipeline.streams}  # Expected, whether or not they have come.
+        for name, stream in self._streams.items():
+            report = streams[name] = WorkerStream(
+                **dict(counters.get(name) or WorkerCounters()),
+                skipping=now_s - stream.skipped_s < self._settings.stale_after_s,
+                windows_failed=stream.windows_failed,
+                error=stream.error,
+            )
+            if newest := stream.newest:
+                report.age_s, report.sources = now_s - stream.published_s, len(newest.sources)
+                report.flags, report.spacing_assumed = newest.flags, newest.spacing_assumed
+        return WorkerReport(
+            **self._loop.vitals(),
+            ready=self._ingest is not None,
+            endpoint=self._settings.publish,
+            state_dir=str(self._state.folder) if self._state.folder else None,
+            state_problems=self._state.problems,
+            streams=streams,
+        )
+
+
+def run(settings: ServiceSettings, lifeline: Lifeline) -> None:
+    with Sockets(settings) as sockets:
+        Worker(settings, sockets, lifeline).run()

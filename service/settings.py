@@ -1,0 +1,148 @@
+"""The service's settings, from flags, DOASTREAM_* variables and a TOML file, in that order of priority."""
+
+import os
+import tempfile
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+from platformdirs import user_state_path
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from doastream.service import addresses
+from doastream.service.addresses import Link, reachable, split_address
+from doastream.service.messages.rejection import first_problem
+from doastream.service.pipeline.settings import PipelineSettings, StreamSettings
+
+MAX_CONFIG_BYTES = 2**20
+
+
+def _check_endpoint(endpoint: str) -> str:
+    if endpoint.startswith("tcp://"):
+        split_address(endpoint)
+    elif not endpoint.startswith("ipc://"):
+        raise ValueError(f"expected tcp://HOST:PORT or ipc://PATH, such as {addresses.INGEST}, got {endpoint!r}")
+    return endpoint
+
+
+def _check_http(address: str) -> str:
+    return addresses.join_address(*split_address(address.removeprefix("http://").removesuffix("/")))
+
+
+Endpoint = Annotated[str, AfterValidator(_check_endpoint)]
+
+
+class ProcessSettings(BaseModel):
+    """Everything but how the streams are processed. The flags in `clients/commands/serve.py` describe each."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    ingest: Endpoint = addresses.INGEST
+    publish: Endpoint = addresses.PUBLISH
+    http: Annotated[str, AfterValidator(_check_http)] = addresses.HTTP
+    tap: Endpoint | None = None
+    link: Endpoint | None = None
+    follow: tuple[Endpoint, ...] = ()
+
+    token: str | None = Field(None, min_length=16, pattern=r"^[!-~]+$", repr=False)
+    keys: Path | None = None
+    trusted_network: bool = False
+
+    state_dir: Path | None = None
+    save_state: bool = True
+    ingest_threads: int = Field(1, ge=1, le=256)
+    max_streams: int = Field(64, ge=1, le=4096)
+    max_delay_s: float = Field(0.25, ge=0)
+    stale_after_s: float = Field(2.0, gt=0)
+    hang_timeout_s: float = Field(30.0, ge=1, le=86400)
+
+
+class ServiceSettings(ProcessSettings):
+    pipeline: PipelineSettings = PipelineSettings()
+
+    def for_stream(self, stream: str) -> StreamSettings:
+        return self.pipeline.for_stream(stream)
+
+    @property
+    def url(self) -> str:
+        return f"http://{reachable(self.http)}"
+
+    @property
+    def own_link(self) -> Link:
+        return Link(self.link or f"ipc://{tempfile.gettempdir()}/doastream-{os.getuid()}")
+
+    @property
+    def followed_links(self) -> list[Link]:
+        """The API follows its own link if it has one or was given no other."""
+        own = [self.own_link] if self.link or not self.follow else []
+        return list(dict.fromkeys(own + [Link(address) for address in self.follow]))
+
+    @property
+    def state_folder(self) -> Path | None:
+        """By default each ingest address has its own, so that two services never share a stream's coupling."""
+        name = self.ingest.rpartition(":")[2].strip("/").replace("/", "-")
+        return (self.state_dir or user_state_path("doastream") / name) if self.save_state else None
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> ServiceSettings:
+    """Merge the three sources. A flag that is None was not given. Raises a one-line ValueError or OSError."""
+    given = _read_environment() | {name: value for name, value in flags.items() if value is not None}
+    named_config = given.pop("config", None)
+    if config := config or named_config:
+        config = Path(config)
+        in_file = _read_file(config)
+        try:
+            return _build(in_file, given, config.parent)
+        except ValueError:
+            _build(in_file, {}, config.parent, f"{config}: ")  # If the mistake is in the file, this names the file.
+            raise
+    return _build({}, given, Path())
+
+
+def _read_environment() -> dict[str, Any]:
+    from pydantic_settings import BaseSettings, EnvSettingsSource  # Slow to import, and no child needs it.
+
+    class Variables(BaseSettings, ProcessSettings, StreamSettings):  # type: ignore[misc]
+        config: Path | None = None
+        calibration: Path | None = None  # type: ignore[assignment]
+
+    return EnvSettingsSource(Variables, env_prefix="DOASTREAM_", env_ignore_empty=True)()
+
+
+def _read_file(config: Path) -> dict[str, Any]:
+    if config.stat().st_size > MAX_CONFIG_BYTES:
+        raise ValueError(f"{config} is too large for a settings file; --config takes a TOML file")
+    try:
+        return tomllib.loads(config.read_text("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ValueError(f"{config} is not UTF-8 text, as TOML must be; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ValueError(f"{config} is not valid TOML: {error}") from None
+
+
+def _build(in_file: dict[str, Any], given: dict[str, Any], folder: Path, place: str = "") -> ServiceSettings:
+    merged = _override(_anchor_paths(in_file, folder), _anchor_paths(given, Path()))
+    tables = merged.pop("streams", {})
+    if not (isinstance(tables, dict) and all(isinstance(table, dict) for table in tables.values())):
+        raise ValueError(f"{place}each stream's settings go in a table of their own, such as [streams.roof]")
+    own = {name: merged.pop(name) for name in ProcessSettings.model_fields if name in merged}
+    for_all = {name: merged[name] for name in given if name in merged}
+    try:
+        streams = {name: _override(table, for_all) for name, table in tables.items()}
+        return ServiceSettings(**own, pipeline=PipelineSettings.from_tables(merged, streams, folder))
+    except ValueError as error:
+        problem = first_problem(error) if isinstance(error, ValidationError) else str(error)
+        unknown = "unknown setting; check its spelling and the table that it is under"
+        raise ValueError(place + problem.replace("Extra inputs are not permitted", unknown)) from None
+
+
+def _anchor_paths(table: dict[str, Any], folder: Path) -> dict[str, Any]:
+    paths = [name for name in ("state_dir", "keys", "calibration") if isinstance(table.get(name), str | Path)]
+    # Path.expanduser would raise RuntimeError for an unknown user.
+    return table | {name: folder.absolute() / os.path.expanduser(table[name]) for name in paths}  # noqa: PTH111
+
+
+def _override(table: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    spacings = {"spacing", "spacing_m"}  # Either replaces the other.
+    replaced = spacings if spacings & given.keys() else set()
+    return {name: value for name, value in table.items() if name not in replaced} | given
