@@ -21,7 +21,7 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def grouped(**given: Any) -> None:
         filled = {
-            name: group(**{field.name: given.pop(field.name) for field in dataclasses.fields(group)})
+            name: group(**{field.name: given.pop(field.name) for field in dataclasses.fields(group) if field.init})
             for name, group in groups.items()
         }
         command(**given, **filled)

@@ -40,10 +40,12 @@ class FileOptions:
     ignore_geometry: Annotated[bool, _flag("--ignore-geometry", "Disregard a SigMF file's element positions.")] = False
 
     def __post_init__(self) -> None:
-        for flag, value in (
-            ("--elements", self.elements),
-            ("--sample-rate", self.sample_rate_hz),
-            ("--center-frequency", self.center_frequency_hz),
-        ):
-            if value is not None and not 0 < value < math.inf:
-                raise ValueError(f"{flag} must be a positive number, got {value}")
+        require_positive(
+            elements=self.elements, sample_rate=self.sample_rate_hz, center_frequency=self.center_frequency_hz
+        )
+
+
+def require_positive(**flags: float | None) -> None:
+    for flag, value in flags.items():
+        if value is not None and not 0 < value < math.inf:
+            raise ValueError(f"--{flag.replace('_', '-')} must be a positive number, got {value}")

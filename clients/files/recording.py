@@ -14,7 +14,7 @@ from doastream.service.messages.block import Block
 from doastream.service.messages.header import check_stream_id
 
 # Small enough to stay in the processor's cache until it is reduced, large enough to hide the cost of a call.
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 2 << 20
 MIN_BLOCK_SNAPSHOTS = 4096  # A channel-major file takes a system call for each channel of each block.
 
 
@@ -31,6 +31,7 @@ class Segment:
 
     def blocks(self, stream: str, max_snapshots: int | None = None) -> Iterator[Block]:
         step = max(BLOCK_BYTES // (self.samples.elements * CF32.itemsize), MIN_BLOCK_SNAPSHOTS)
+        step += 8  # Channels that lie a power of two apart evict each other from the cache while they are interleaved.
         step = min(step, max_snapshots or step)
         for start in range(0, self.samples.snapshots, step):
             stop = min(start + step, self.samples.snapshots)

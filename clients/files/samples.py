@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from doastream.clients.files.region import Region
-from doastream.clients.files.sample_types import SampleType, as_complex
+from doastream.clients.files.sample_types import CF32, CI16, SampleType, as_complex
 
 Decode = Callable[[NDArray[np.uint8]], NDArray[Any]]
 
@@ -54,15 +54,19 @@ def stored(region: Region, item_bytes: int, decode: Decode, elements: int, stret
 
 def side_by_side(parts: Sequence[Samples]) -> Samples:
     """Return the channels of all the parts, for as long as every one lasts."""
+    elements = sum(part.elements for part in parts)
+    item = CI16 if all(part.read(0, 1).dtype == CI16 for part in parts) else CF32
 
     def read(start: int, stop: int) -> NDArray[Any]:
-        pieces = [part.read(start, stop) for part in parts]
-        if len({piece.dtype for piece in pieces}) > 1:
-            pieces = [as_complex(piece) for piece in pieces]
-        return np.concatenate([piece.T for piece in pieces]).T
+        rows, row = np.empty((elements, stop - start), item), 0
+        for part in parts:
+            piece = part.read(start, stop)
+            rows[row : row + part.elements] = (piece if piece.dtype == item else as_complex(piece)).T
+            row += part.elements
+        return rows.T
 
     full_scale = parts[0].full_scale if len({part.full_scale for part in parts}) == 1 else None
-    return Samples(sum(part.elements for part in parts), min(part.snapshots for part in parts), read, full_scale)
+    return Samples(elements, min(part.snapshots for part in parts), read, full_scale)
 
 
 def scaled(samples: Samples, factor: complex) -> Samples:

@@ -3,30 +3,17 @@
 import json
 from contextlib import ExitStack
 from datetime import timedelta
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from doastream.clients.files.sigmf import DATA, META
 from doastream.clients.files.sigmf_metadata import UNIX_EPOCH
 from doastream.service.messages.block import Block, BlockHeader
+from doastream.service.pipeline.continuity import Continuity, Step, Tuning
 
 _TAIL = b"\n]}\n"
 _TIME_ROUNDING_NS = 2
-
-
-def without_suffix(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix in (META, DATA, ".sigmf") else path
-
-
-def refuse_existing(base: Path) -> None:
-    if not base.parent.is_dir():
-        raise ValueError(f"the folder {base.parent} does not exist")
-    if taken := _taken(base):
-        raise ValueError(f"{taken} exists, and is never overwritten; choose another name")
-
-
-def _taken(base: Path) -> Path | None:
-    return next((path for suffix in (META, DATA) if (path := Path(f"{base}{suffix}")).exists()), None)
 
 
 class SigmfWriter:
@@ -35,30 +22,40 @@ class SigmfWriter:
     SigMF has one type, rate and channel count for a recording, so a change of these begins NAME-2, NAME-3 and so on.
     """
 
-    def __init__(self, base: Path) -> None:
+    def __init__(self, name: Path) -> None:
+        self._base = name.with_suffix("") if name.suffix in (META, DATA, ".sigmf") else name
+        if name.is_dir() or not name.parent.is_dir():
+            raise ValueError(f"{name} is not a file's name in a folder that exists")
+        if _is_taken(str(self._base)):
+            raise ValueError(f"a recording called {self._base} exists, and is never overwritten; choose another name")
         self.written: list[Path] = []
         self.snapshots = 0
-        self.snapshots_lost = 0
-        self._base = base
         self._files = ExitStack()
-        self._capture: BlockHeader | None = None  # The header that began the current capture.
-        self._next_index = 0
-        self._in_file = 0
+        self._continuity = Continuity()  # The service's own, so that a replay is cut and timed as the stream was.
+        self._layout: tuple[str, int, float | None] | None = None
+        self._capture = Continuity()  # What a reader of the file would take to come next.
+        self._full_scale: float | None = None
+        self._in_file = self._next_index = 0
         self._ended = False
+
+    @property
+    def snapshots_lost(self) -> int:
+        return self._continuity.counters().snapshots_lost
 
     def close(self) -> None:
         self._files.close()
 
     def write(self, block: Block) -> None:
         header = block.header
+        step, tuning = self._continuity.inspect(header)
+        self._continuity.accept(header, block.snapshots, step, tuning)
         if block.snapshots:
-            if self._capture is not None and not self._ended:
-                self.snapshots_lost += max(header.sample_index - self._next_index, 0)
-            if self._capture is None or _layout(header) != _layout(self._capture):
-                self._begin_recording(block)
-                self._begin_capture(header)
-            elif not self._continues(self._capture, header):
-                self._begin_capture(header)
+            if (layout := (header.dtype, tuning.elements, tuning.sample_rate_hz)) != self._layout:
+                self._layout = layout
+                self._begin_recording(block, tuning)
+            time_ns = self._continuity.time_ns(header.sample_index)
+            if self._ended or not self._in_file or not self._continues(header, tuning, time_ns):
+                self._begin_capture(header, tuning, time_ns)
             self._data.write(block.samples.data)
             self._data.flush()
             self._in_file += block.snapshots
@@ -66,32 +63,33 @@ class SigmfWriter:
             self._next_index, self._ended = header.sample_index + block.snapshots, False
         self._ended |= header.end
 
-    def _continues(self, capture: BlockHeader, header: BlockHeader) -> bool:
-        if self._ended or header.sample_index != self._next_index:
+    def _continues(self, header: BlockHeader, tuning: Tuning, time_ns: int | None) -> bool:
+        """Return whether the current capture already says all that there is to say of this block."""
+        if (header.sample_index, tuning, header.full_scale) != (
+            self._next_index,
+            self._capture.tuning,
+            self._full_scale,
+        ):
             return False
-        if (header.center_frequency_hz, header.full_scale) != (capture.center_frequency_hz, capture.full_scale):
-            return False
-        if header.time_ns is None or capture.time_ns is None or header.sample_rate_hz is None:
-            return header.time_ns is None
-        elapsed_ns = (header.sample_index - capture.sample_index) * 1e9 / header.sample_rate_hz
-        return abs(header.time_ns - capture.time_ns - elapsed_ns) <= _TIME_ROUNDING_NS
+        implied_ns = self._capture.time_ns(header.sample_index)
+        if time_ns is None or implied_ns is None:
+            return time_ns == implied_ns
+        return abs(time_ns - implied_ns) <= _TIME_ROUNDING_NS
 
-    def _begin_recording(self, block: Block) -> None:
+    def _begin_recording(self, block: Block, tuning: Tuning) -> None:
         self.close()
-        base, number = self._base, len(self.written)
-        while _taken(base):
-            number += 1
-            base = Path(f"{self._base}-{max(number, 2)}")
-        self._data = self._files.enter_context(Path(f"{base}{DATA}").open("xb"))  # noqa: SIM115
-        self._meta = self._files.enter_context(Path(f"{base}{META}").open("xb", buffering=0))  # noqa: SIM115
-        self.written.append(Path(f"{base}{META}"))
+        names = (f"{self._base}-{number}" if number > 1 else str(self._base) for number in count(len(self.written) + 1))
+        name = next(name for name in names if not _is_taken(name))
+        self._data = self._files.enter_context(Path(name + DATA).open("xb"))  # noqa: SIM115
+        self._meta = self._files.enter_context(Path(name + META).open("xb", buffering=0))  # noqa: SIM115
+        self.written.append(Path(name + META))
         self._in_file = 0
         whole = _json(
             {
                 "core:version": "1.2.5",
                 "core:datatype": block.header.dtype,
-                "core:num_channels": block.header.elements,
-                "core:sample_rate": block.header.sample_rate_hz,
+                "core:num_channels": tuning.elements,
+                "core:sample_rate": tuning.sample_rate_hz,
                 "core:recorder": "doastream",
                 "core:extensions": [{"name": "doastream", "version": "1.0.0", "optional": True}],
                 "doastream:v": 1,
@@ -101,13 +99,13 @@ class SigmfWriter:
         )
         self._meta.write(b'{"global": %s,\n"annotations": [],\n"captures": [%s' % (whole, _TAIL))
 
-    def _begin_capture(self, header: BlockHeader) -> None:
+    def _begin_capture(self, header: BlockHeader, tuning: Tuning, time_ns: int | None) -> None:
         entry = (b",\n" if self._in_file else b"\n") + _json(
             {
                 "core:sample_start": self._in_file,
                 "core:global_index": header.sample_index,
-                "core:frequency": header.center_frequency_hz,
-                "core:datetime": None if header.time_ns is None else _datetime(header.time_ns),
+                "core:frequency": tuning.center_frequency_hz,
+                "core:datetime": None if time_ns is None else _datetime(time_ns),
                 "doastream:follows_end": self._ended or None,
                 "doastream:full_scale": header.full_scale,
             }
@@ -117,11 +115,12 @@ class SigmfWriter:
             raise OSError(f"the disk is full; {self.written[-1]} holds what was recorded until now")
         self._meta.seek(-len(entry) - len(_TAIL), 1)
         self._meta.write(entry + _TAIL)
-        self._capture = header
+        self._capture.accept(header.model_copy(update={"time_ns": time_ns}), 0, Step.RESTART, tuning)
+        self._full_scale = header.full_scale
 
 
-def _layout(header: BlockHeader) -> tuple[str, int, float | None]:
-    return header.dtype, header.elements, header.sample_rate_hz
+def _is_taken(name: str) -> bool:
+    return Path(name + META).exists() or Path(name + DATA).exists()
 
 
 def _json(fields: dict[str, Any]) -> bytes:

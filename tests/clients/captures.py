@@ -41,6 +41,15 @@ def places(blocks):
     return [(block.header.sample_index, block.snapshots, block.header.end) for block in blocks]
 
 
+def runs(blocks):
+    """Return the (start, stop) of each unbroken run of sample indices, however it was cut into blocks."""
+    spans = []
+    for start, count, _ in places(blocks):
+        first = spans.pop()[0] if spans and spans[-1][1] == start else start
+        spans.append((first, start + count))
+    return spans
+
+
 def write_sigmf(base, data, datatype="cf32_le", channels=1, captures=({"core:sample_start": 0},), **whole):
     base.with_name(base.name + ".sigmf-data").write_bytes(data if isinstance(data, bytes) else data.tobytes())
     fields = {"core:datatype": datatype, "core:version": "1.2.5", "core:num_channels": channels}

@@ -41,7 +41,7 @@ def test_every_format_gives_the_same_samples_however_it_is_cut(tmp_path, block):
 
 
 def test_memory_does_not_grow_with_the_file(tmp_path):
-    x = np.tile(X[:, :2], 400_000)
+    x = np.tile(X[:, :2], 600_000)
     for name, (paths, options) in save_every_way(tmp_path, x).items():
         tracemalloc.start()
         snapshots = sum(block.snapshots for block in opened(*paths, **options).blocks())
@@ -49,7 +49,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
         tracemalloc.stop()
 
         assert snapshots == x.shape[1]
-        assert peak < x.nbytes / 3, name
+        assert peak < x.nbytes / 2, name
 
 
 @pytest.mark.parametrize(
