@@ -17,6 +17,7 @@ class Flag(StrEnum):
     # The rest need the samples or the stream's history, so the pipeline raises them.
     CLIPPING = "clipping"
     SAMPLES_LOST = "samples_lost"
+    DC_OFFSET = "dc_offset"
     MERGED_TRACKS = "merged_tracks"
     CALIBRATION_MISMATCH = "calibration_mismatch"
 
@@ -70,6 +71,10 @@ ADVICE: dict[Flag, Advice] = {
     Flag.SAMPLES_LOST: Advice(
         "Samples were lost next to this window, so it is shorter than usual.",
         "Look at the loss counters in the status, then at the radio's link.",
+    ),
+    Flag.DC_OFFSET: Advice(
+        "The stream holds a steady offset. In its first 0.1 s that looks like a carrier, so one bearing may be false.",
+        "Wait 0.1 s, after which the offset is removed. If the steady part is the signal, set `remove_dc` to false.",
     ),
     Flag.MERGED_TRACKS: Advice(
         "Two tracks are too close to tell apart, and one bearing stands for both.",
