@@ -57,7 +57,8 @@ def main() -> None:
     try:
         sys.exit(app(prog_name="doastream", standalone_mode=False))
     except (ValueError, OSError, ImportError) as error:
-        sys.exit(f"doastream: {one_line(error)}")
+        print(f"doastream: {one_line(error)}", file=sys.stderr)
+        sys.exit(1)
     except Exception as error:
         # Typer's usage errors have no public class that is the same in all of its versions.
         if not hasattr(error, "format_message"):

@@ -21,5 +21,9 @@ def _field_problem(location: tuple[int | str, ...], kind: str, message: str) -> 
     field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
     if kind in ("extra_forbidden", "unexpected_keyword_argument"):
         message = "unknown name; check its spelling and the table that it is under"
+    elif kind == "tuple_type":
+        message = (
+            f"expected a list: values in [ ], or tables that are each headed [[{location[-1] if location else ''}]]"
+        )
     message = message.removeprefix("Value error, ")
     return f"{field}: {message}" if field else message

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -118,6 +119,8 @@ class Noise:
 
 @dataclass(frozen=True)
 class Scene:
+    __pydantic_config__: ClassVar = {"extra": "forbid"}  # A misspelt name in a scene file is an error.
+
     sources: tuple[Source, ...] = ()
     elements: int = 64
     spacing: float = 0.5  # In wavelengths at the centre frequency.

@@ -1,0 +1,72 @@
+"""Many recordings through one set of settings, here or on a Dask cluster."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+from uuid import UUID, uuid4
+
+from doastream.clients.files.formats import open_recordings
+from doastream.clients.files.options import FileOptions
+from doastream.clients.offline import OfflineRun
+from doastream.service.messages.estimate import EstimateMessage
+from doastream.service.pipeline.settings import StreamSettings
+from doastream.service.settings import load_settings
+
+NO_TABLE = "default"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """All that it takes to open the runs. Unlike open recordings, it can be sent to another process."""
+
+    paths: tuple[Path, ...]
+    reading: FileOptions
+    settings: StreamSettings = field(hash=False)
+    stream: str | None
+    method: str
+    token: UUID = field(default_factory=uuid4)  # So that a long-lived worker opens the files anew for each batch.
+
+    def open(self) -> list[OfflineRun]:
+        recordings = open_recordings(self.paths, self.reading)
+        names = [each.name for each in recordings]
+        streams = [self.stream] if self.stream and len(names) == 1 else stream_ids(names)
+        return [
+            OfflineRun(each, self.settings, stream, self.method)
+            for each, stream in zip(recordings, streams, strict=True)
+        ]
+
+    def on_cluster(self, runs: int, scheduler: str | None, workers: int | None) -> Iterator[list[EstimateMessage]]:
+        """Yield each run's estimates, in order, from Dask workers that can open the same paths."""
+        from doastream.clients.evaluate.cluster import spread
+
+        return spread(partial(_all_estimates, self), range(runs), scheduler=scheduler, workers=workers)
+
+
+_open_once = lru_cache(1)(Batch.open)
+
+
+def _all_estimates(batch: Batch, number: int) -> list[EstimateMessage]:
+    return list(_open_once(batch)[number].estimates())
+
+
+def stream_ids(file_names: list[str]) -> list[str]:
+    """Name each recording's stream after its file, so that a log of several tells them apart."""
+    stems = [re.sub(r"[^A-Za-z0-9_-]+", "_", Path(name).stem)[:56] or "file" for name in file_names]
+    if len(set(stems)) < len(stems):
+        return [f"{stem}-{number}" for number, stem in enumerate(stems, 1)]
+    return stems
+
+
+def settings_from(config: Path | None, stream: str | None, flags: Mapping[str, Any]) -> StreamSettings:
+    """Return what a service with this TOML file and these flags would use for the stream."""
+    service = load_settings(config, **flags)
+    if (tables := service.pipeline.streams) and stream not in tables and stream != NO_TABLE:
+        # Passing over a table silently would give bearings without the user's calibration.
+        raise ValueError(
+            f"the settings describe the streams {', '.join(tables)}; choose one with --stream, "
+            f"or the top-level settings alone with --stream {NO_TABLE}"
+        )
+    return service.for_stream(stream or NO_TABLE)

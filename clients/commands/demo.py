@@ -1,0 +1,50 @@
+"""`doastream demo`: the service and a simulated array together."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from doastream.service.addresses import HTTP, INGEST, PUBLISH
+
+
+def demo(
+    scene_file: Annotated[Path | None, Argument(metavar="[SCENE.toml]", help="Another scene to show.")] = None,
+    duration_s: Annotated[float | None, Option("--duration", metavar="SECONDS", help="Stop after this long.")] = None,
+    ingest: Annotated[str, Option(metavar="ENDPOINT", help="Where the service takes blocks.")] = INGEST,
+    publish: Annotated[str, Option(metavar="ENDPOINT", help="Where it publishes estimates.")] = PUBLISH,
+    http: Annotated[str, Option(metavar="HOST:PORT", help="Where it serves the page and the API.")] = HTTP,
+) -> None:
+    """Run the service on a simulated array, beside the truth."""
+    from threadpoolctl import threadpool_limits
+
+    from doastream.clients.output.against_truth import AgainstTruth
+    from doastream.clients.output.live import live_view
+    from doastream.clients.pacing import block_snapshots, paced
+    from doastream.clients.scenes import DEMO_SCENE, describe, duration_snapshots, load_scene, scene_blocks
+    from doastream.clients.sender import Sender
+    from doastream.clients.subscriber import Subscriber
+    from doastream.dsp.simulation import Simulator
+    from doastream.service.addresses import reachable
+    from doastream.service.settings import load_settings
+    from doastream.service.supervisor import Supervisor
+
+    scene = load_scene(scene_file or DEMO_SCENE)
+    simulator, total = Simulator(scene), duration_snapshots(scene, duration_s)
+    settings = load_settings(ingest=ingest, publish=publish, http=http, spacing=scene.spacing, save_state=False)
+    comparison = AgainstTruth(simulator)
+    print(f"Simulating {describe(scene)}", flush=True)
+    with (
+        Supervisor(settings),
+        Subscriber(reachable(publish), "sim") as subscriber,
+        Sender(reachable(ingest), "sim") as sender,
+        threadpool_limits(1),
+    ):
+        print(f"Watch it at {settings.url}/ and read the API at {settings.url}/docs. Ctrl-C stops it.\n", flush=True)
+        size = block_snapshots(scene.elements, scene.sample_rate_hz, speed=1)
+        with live_view(comparison.view) as refresh:
+            for block in paced(scene_blocks(simulator, "sim", size, total), speed=1):
+                sender.send_block(block)
+                while estimate := subscriber.receive(1 if block.header.end else 0):
+                    comparison.add(estimate)
+                    refresh()

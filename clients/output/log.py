@@ -1,0 +1,49 @@
+"""Estimates as JSON Lines or CSV, on standard output or in a file."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import TextIO
+
+from doastream.clients.commands.output_options import OutputOptions
+from doastream.service.messages.estimate import EstimateMessage
+from doastream.service.messages.estimate_csv import EstimateCsv
+
+Log = Callable[[EstimateMessage], object]
+
+
+@contextlib.contextmanager
+def open_log(options: OutputOptions) -> Iterator[Log]:
+    """Give the function that logs an estimate. Each line is flushed, so that a reader or a crash finds it whole."""
+    if options.output is None:
+        yield _writer(sys.stdout, options.form)
+        return
+    try:
+        file = options.output.open("x", encoding="utf-8", newline="")
+    except FileExistsError:
+        raise FileExistsError(f"{options.output} exists; remove it, or give --output another name") from None
+    with file:
+        start = None
+        try:
+            write = _writer(file, options.form)
+            start = file.tell()
+            yield write
+        except Exception:
+            if file.tell() == start:  # An empty log would only stand in the way of the corrected command.
+                options.output.unlink()
+            raise
+
+
+def _writer(file: TextIO, form: str | None) -> Log:
+    if form is None:
+        return lambda estimate: None
+    table = EstimateCsv(file) if form == "csv" else None
+
+    def write(estimate: EstimateMessage) -> None:
+        if table:
+            table.write(estimate)
+        else:
+            file.write(estimate.model_dump_json() + "\n")
+        file.flush()
+
+    return write

@@ -1,0 +1,90 @@
+"""Send snapshots to a service, as a radio does."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import zmq
+from numpy.typing import NDArray
+
+from doastream.clients.connection import Connection
+from doastream.service.addresses import INGEST
+from doastream.service.messages.block import Block
+from doastream.service.messages.header import check_stream_id
+from doastream.service.messages.hop import Hop
+
+if TYPE_CHECKING:
+    from doastream.service.pipeline.reducer import Reducer
+
+QUEUE_MESSAGES = 16
+CHECK_INTERVAL_MS = 200
+
+
+class Sender:
+    """One stream's way into the service. It drops nothing: a busy service makes it wait, and an absent one raises.
+
+    Args:
+        endpoint: The service's ingest socket.
+        stream: The stream's id.
+        wait_s: How long the service may be absent, at the start or later, before ConnectionError is raised.
+        keys: The client's folder from `doastream keygen`, if the service asks for keys.
+        reducer: Reduces the samples to hops here, so that the link carries one covariance for each hop.
+    """
+
+    def __init__(
+        self,
+        endpoint: str = INGEST,
+        stream: str = "radio",
+        *,
+        wait_s: float = 20.0,
+        keys: Path | None = None,
+        reducer: "Reducer | None" = None,
+    ) -> None:
+        self.stream = check_stream_id(stream)
+        self._reducer = reducer
+        self._next_index = 0
+        self._connection = Connection(zmq.PUSH, endpoint, keys, QUEUE_MESSAGES, wait_s)
+        self._connection.socket.sndtimeo = CHECK_INTERVAL_MS
+
+    def send(self, snapshots: NDArray[Any], sample_index: int | None = None, **header: Any) -> None:
+        """Send complex snapshots of shape (elements, count), or int16 ones of shape (elements, count, 2).
+
+        They follow on from the last ones, unless `sample_index` jumps to show that the radio lost some. `header` takes
+        `sample_rate_hz`, `center_frequency_hz`, `time_ns`, `end` and `full_scale`. The array may be reused at once.
+        """
+        index = self._next_index if sample_index is None else sample_index
+        self.send_block(Block.from_snapshots(self.stream, snapshots, index, **header), copy=True)
+
+    def send_block(self, block: Block, *, copy: bool = False) -> None:
+        """Send a block as it is. Without `copy`, its samples must never be written to again."""
+        self._next_index = block.header.sample_index + block.snapshots
+        self._put(self._reducer.push(block) if self._reducer else [block], copy=copy)
+
+    def close(self) -> None:
+        """Return once the service has read everything that was sent."""
+        if self._connection.socket.closed:
+            return
+        try:
+            self._put(self._reducer.finish() if self._reducer else [], copy=False)
+            self._connection.deliver_and_close()
+        finally:
+            self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        # After a bad block or a damaged file, the good blocks before it are still owed to the service.
+        if kind is None or (issubclass(kind, Exception) and self._connection.is_up()):
+            self.close()
+        self._connection.close()
+
+    def _put(self, messages: Iterable[Block | Hop], *, copy: bool) -> None:
+        for message in messages:
+            frames = message.encode()
+            while True:
+                try:
+                    self._connection.socket.send_multipart(frames, copy=copy)
+                    break
+                except zmq.Again:
+                    self._connection.require()

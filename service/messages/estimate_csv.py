@@ -1,0 +1,35 @@
+"""Estimates as CSV: a row for each source, or one with empty source columns for a window that has none."""
+
+import csv
+from typing import TextIO
+
+from doastream.service.messages.estimate import EstimateMessage
+
+WINDOW_COLUMNS = ("v", "stream", "seq", "sample_index", "snapshots", "time_ns", "sample_rate_hz")
+SOURCE_COLUMNS = (
+    *("track_id", "angle_deg", "std_deg", "snr_db", "range_m", "range_std_m", "range_wavelengths", "width_deg"),
+    *("smoothed_angle_deg", "rate_deg_per_s", "onset_ns", "azimuth_deg", "bearing_deg", "rear_bearing_deg"),
+)
+CONTEXT_COLUMNS = ("flags", "center_frequency_hz", "spacing_wavelengths", "settings_number", "calibration")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+class EstimateCsv:
+    """Writes the header at once, then the rows of each estimate that it is given."""
+
+    def __init__(self, file: TextIO) -> None:
+        self._writer = csv.writer(file, lineterminator="\n")
+        self._writer.writerow(WINDOW_COLUMNS + SOURCE_COLUMNS + CONTEXT_COLUMNS)
+
+    def write(self, estimate: EstimateMessage) -> None:
+        window = [_cell(getattr(estimate, column)) for column in WINDOW_COLUMNS]
+        context = [_cell(getattr(estimate, column)) for column in CONTEXT_COLUMNS]
+        sources = [[getattr(source, column) for column in SOURCE_COLUMNS] for source in estimate.sources]
+        self._writer.writerows(window + source + context for source in sources or [[None] * len(SOURCE_COLUMNS)])
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, list):
+        return " ".join(value)
+    # A spreadsheet would run such a name as a formula.
+    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value

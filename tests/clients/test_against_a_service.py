@@ -1,0 +1,148 @@
+"""The commands as real processes, against one real service."""
+
+import csv
+import json
+import re
+import signal
+
+import numpy as np
+import pytest
+
+from doastream.clients.http import request
+from doastream.clients.sender import Sender
+from doastream.clients.subscriber import Subscriber
+from doastream.dsp.simulation import Scene, Simulator, Source
+from tests.clients.command_line import doastream, run, start
+from tests.running import eventually, free_port, running
+from tests.shared import SHARED, needs_shared
+
+POWDER = SHARED / "recordings/powder-renew-row4"
+SCENE = Scene((Source(-11.3), Source(23.7)), elements=16)
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    config = tmp_path_factory.mktemp("service") / "settings.toml"
+    config.write_text("max_delay_s = 60\n[streams.powder]\nspacing = 0.93962\nsources = 1\n")
+    with running("--config", str(config)) as started:
+        yield started
+
+
+@pytest.fixture
+def capture(tmp_path):
+    np.save(path := tmp_path / "capture.npy", Simulator(SCENE).read(2000))
+    return path
+
+
+def counters(service, stream):
+    return service.get("/v1/status")["streams"].get(stream, {})
+
+
+def estimates_until(service, stream, last_index):
+    """Return the stream's published estimates, up to the one whose window ends at this index."""
+    found = []
+    while not found or found[-1]["sample_index"] + found[-1]["snapshots"] < last_index:
+        if (estimate := service.next_estimate())["stream"] == stream:
+            found.append(estimate)
+    return found
+
+
+def angles_deg(estimates):
+    return [[source["angle_deg"] for source in estimate["sources"]] for estimate in estimates]
+
+
+@needs_shared
+def test_a_measured_recording_gives_its_angle_by_rest_and_by_subscription(service):
+    case = json.loads((POWDER / "truth.json").read_text())["cases"][0]
+    with start("subscribe", "--from", service.publish, "--stream", "powder", "--json", "--count", 10) as subscriber:
+        assert "Subscribed" in subscriber.stderr.readline()
+        done = run(
+            "replay", POWDER / "cases.npz", "--variable", case["key"], "--to", service.ingest, "--stream", "powder"
+        )
+        last = json.loads(subscriber.communicate(timeout=60)[0].splitlines()[-1])
+    eventually(lambda: service.client.get("/v1/streams/powder/doa").json().get("seq") == last["seq"])
+
+    assert "Sent 2,560 snapshots" in done.stderr
+    assert last["sample_index"] + last["snapshots"] == 2560
+    assert angles_deg([last]) == [pytest.approx(case["angles_deg"], abs=2)]  # The truth is good to 1 or 2 degrees.
+    assert service.get("/v1/streams/powder/doa")["sources"] == last["sources"]
+
+
+@pytest.mark.parametrize(("stream", "flags"), [("paced", []), ("flat", ["--speed", 0]), ("hops", ["--reduce"])])
+def test_a_replay_gives_what_estimate_gives(service, capture, flags, stream):
+    offline = [json.loads(line) for line in doastream("estimate", capture, "--json").out.splitlines()]
+
+    assert doastream("replay", capture, "--to", service.ingest, "--stream", stream, *flags).code == 0
+    np.testing.assert_allclose(angles_deg(estimates_until(service, stream, 2000)), angles_deg(offline), atol=1e-4)
+    assert {"snapshots_received": 2000, "snapshots_lost": 0}.items() <= counters(service, stream).items()
+
+
+def test_a_looped_replay_loses_nothing_and_stops_quietly_on_ctrl_c(service, capture):
+    with start("replay", capture, "--to", service.ingest, "--stream", "loop", "--loop") as replay:
+        try:
+            eventually(lambda: counters(service, "loop").get("snapshots_received", 0) > 3 * 2000)
+        finally:
+            replay.send_signal(signal.SIGINT)
+
+        assert "Traceback" not in replay.communicate(timeout=30)[1]
+    assert counters(service, "loop")["snapshots_lost"] == 0
+
+
+def test_a_scene_file_reaches_a_subscribers_table_and_log(service, tmp_path):
+    scene, log = tmp_path / "scene.toml", tmp_path / "log.csv"
+    scene.write_text("elements = 16\n[[sources]]\nangle_deg = -40.5\nsnr_db = 30\n")
+    with start("subscribe", "--from", service.publish, "--stream", "sim", "--count", 20, "-o", log) as subscriber:
+        assert "Subscribed" in subscriber.stderr.readline()
+        outcome = doastream("simulate", scene, "--to", service.ingest, "--duration", 0.2)
+        table = subscriber.communicate(timeout=60)[0]
+
+    assert "Sent 5,120 snapshots" in outcome.err
+    assert re.search(r"sim: window 19, spacing 0.5 wavelengths \(assumed\)\n.*\n.*\n +\d+ +-40\.[45]", table)
+    logged_deg = [float(row["angle_deg"]) for row in csv.DictReader(log.read_text().splitlines())]
+    assert logged_deg == pytest.approx([-40.5] * 20, abs=0.05)
+
+
+def test_the_python_classes_meet_through_the_service(service):
+    radio = Simulator(SCENE)
+    with Subscriber(service.publish, "python") as subscriber, Sender(service.ingest, "python") as sender:
+        estimate = eventually(lambda: sender.send(radio.read(256)) or subscriber.receive(0.1))
+
+    assert [source.angle_deg for source in estimate.sources] == pytest.approx([-11.3, 23.7], abs=0.2)
+
+
+def test_a_replay_that_starts_before_the_service_loses_no_window(capture, tmp_path):
+    ingest, publish, http = (
+        f"tcp://127.0.0.1:{free_port()}",
+        f"tcp://127.0.0.1:{free_port()}",
+        f"127.0.0.1:{free_port()}",
+    )
+    with start("replay", capture, "--to", ingest, "--speed", 0, "--wait", 120) as replay:
+        assert any("Waiting" in line for line in iter(replay.stderr.readline, ""))
+        with start("serve", "--ingest", ingest, "--publish", publish, "--http", http, "--state-dir", tmp_path) as serve:
+            try:
+                assert "ready" in serve.stdout.readline()
+                assert replay.wait(120) == 0
+                expected = {"snapshots_received": 2000, "snapshots_lost": 0}
+                stream = lambda: request("GET", http, "/v1/status")["streams"].get("replay", {})  # noqa: E731
+                eventually(lambda: expected.items() <= stream().items())
+                eventually(lambda: stream()["windows_estimated"] + stream()["windows_skipped"] == 8)
+                eventually(lambda: len(request("GET", http, "/v1/streams/replay/doa")["sources"]) == 2)
+            finally:
+                serve.terminate()
+
+
+def test_the_demo_shows_angles_beside_the_truth_and_a_coupling_that_converges():
+    ingest, publish, http = (
+        f"tcp://127.0.0.1:{free_port()}",
+        f"tcp://127.0.0.1:{free_port()}",
+        f"127.0.0.1:{free_port()}",
+    )
+    done = run("demo", "--duration", 1, "--ingest", ingest, "--publish", publish, "--http", http)
+    last = done.stdout.rpartition("sim: window")[2]
+    rows = np.array(re.findall(r"^ *\d+ +([-+]\S+) .* ([-+]\S+) +[-+]\S+ *$", last, re.MULTILINE), float)
+    first_error, *_, later_error = map(float, last.rpartition("windows:")[2].split())
+
+    assert done.returncode == 0
+    assert f"http://{http}/" in done.stdout
+    np.testing.assert_allclose(rows, [[-32.4] * 2, [-12 + 1.5 * 0.98] * 2, [41.7] * 2], atol=0.03)
+    assert later_error < first_error / 2
