@@ -37,7 +37,8 @@ class Child:
         with far_end:
             # Its own group keeps Ctrl-C for the supervisor. -P keeps the user's folder off the import path.
             command = [sys.executable, "-P", "-m", "doastream.service.processes", name]
-            self.process = subprocess.Popen(command, stdin=far_end, env=os.environ | ONE_THREAD, process_group=0)
+            environment = os.environ | ONE_THREAD
+            self.process = subprocess.Popen(command, stdin=far_end.fileno(), env=environment, process_group=0)
         with contextlib.suppress(ConnectionError):  # An early death is found like any other.
             self.socket.sendall(settings.model_dump_json().encode() + b"\n")
 

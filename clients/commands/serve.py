@@ -50,6 +50,7 @@ class IngestFlags:
 class WorkerFlags:
     publish: Annotated[str | None, _flag(f"Where estimates go out.  [default: {addresses.PUBLISH}]", "ENDPOINT")] = None
     spacing: Annotated[float | None, _flag("Between elements, in wavelengths.  [assumed: 0.5]", "D")] = None
+    spacing_m: Annotated[float | None, _flag("Or in metres, so that it follows the centre frequency.", "M")] = None
     window: Annotated[int | None, _flag("Snapshots per estimate.  [default: four hops]", "N")] = None
     hop: Annotated[int | None, _flag("Snapshots between estimates.  [default: 10 ms, or 256]", "N")] = None
     state_dir: Annotated[Path | None, _flag("Keeps couplings and changed settings across restarts.", "DIR")] = None

@@ -11,7 +11,7 @@ import zmq
 from doastream.service.addresses import Inner, Link
 from doastream.service.messages.estimate import topic
 from doastream.service.pipeline.settings import parent_stream
-from doastream.service.processes.sockets import Sockets
+from doastream.service.processes.sockets import Sockets, can
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Estimates:
     def catch_up(self) -> None:
         for link, socket in self._sockets.items():
             for _ in range(BATCH_MOST):
-                if not socket.getsockopt(zmq.EVENTS):
+                if not can(socket, zmq.POLLIN):
                     break
                 stream, estimate = socket.recv().split(b"/")[1].decode(), socket.recv()
                 self.newest[stream] = Arrival(estimate, time.monotonic(), link)

@@ -125,7 +125,10 @@ def _pair_verdict(reports: Reports, streams: dict[str, StreamStatus], stale_afte
 
 
 def _rejected(rejection: Rejection) -> Verdict:
-    return State.REJECTED, f"Messages arrive, but are rejected. The last, {rejection.age_s:.0f} s ago: {rejection.detail}"
+    return (
+        State.REJECTED,
+        f"Messages arrive, but are rejected. The last, {rejection.age_s:.0f} s ago: {rejection.detail}",
+    )
 
 
 def _choose(one: StreamStatus, other: StreamStatus, stale_after_s: float) -> StreamStatus:

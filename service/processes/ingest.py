@@ -23,7 +23,7 @@ from doastream.service.pipeline.warm_up import warm_up_reducer
 from doastream.service.processes.backlog import Backlog
 from doastream.service.processes.lifeline import Lifeline
 from doastream.service.processes.loop import Loop
-from doastream.service.processes.sockets import QUEUED_MESSAGES, Sockets, claim
+from doastream.service.processes.sockets import QUEUED_MESSAGES, Sockets, can, claim
 from doastream.service.settings import ServiceSettings
 
 log = logging.getLogger(__name__)
@@ -128,7 +128,7 @@ class Ingest:
             self._lifeline.beat()  # A huge block of tiny hops is slow, not hung.
 
     def _send_backlog(self) -> None:
-        while self._backlog and self._worker.getsockopt(zmq.EVENTS) & zmq.POLLOUT:  # type: ignore[operator]
+        while self._backlog and can(self._worker, zmq.POLLOUT):
             hop = self._backlog.take()
             try:
                 self._worker.send_multipart(hop.encode(), zmq.NOBLOCK)

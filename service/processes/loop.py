@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from http import HTTPStatus
 from typing import Any
@@ -39,7 +39,7 @@ class Loop:
         self._warming: Future[None] = Future()
         threading.Thread(target=self._warm_up, args=(warm_up,), daemon=True).start()
 
-    def wait(self, wanted: list[tuple[Socket, int]], busy: bool = False) -> dict[Socket, int]:
+    def wait(self, wanted: Sequence[tuple[Socket, int]], busy: bool = False) -> dict[object, int]:
         """Return the sockets that are ready. If the caller is `busy` with other work, do not wait for one."""
         if self._asked:  # Only now, so that the answer reflects whatever arrived together with the question.
             self._answer()
@@ -50,7 +50,7 @@ class Loop:
             return {}
         before_s = time.monotonic()
         timeout_ms = 0 if busy else IDLE_MS if self.warm else WARMING_MS
-        events = dict(zmq.zmq_poll([(self._control, zmq.POLLIN), *wanted], timeout_ms))
+        events: dict[object, int] = dict(zmq.zmq_poll([(self._control, zmq.POLLIN), *wanted], timeout_ms))
         now_s = time.monotonic()
         self._waited_s += now_s - before_s
         if (period_s := now_s - self._period_start_s) > LOAD_PERIOD_S:
@@ -63,7 +63,8 @@ class Loop:
 
     def _warm_up(self, warm_up: Callable[[], None]) -> None:
         try:
-            self._warming.set_result(warm_up())
+            warm_up()
+            self._warming.set_result(None)
         except Exception as error:
             self._warming.set_exception(error)
 

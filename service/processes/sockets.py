@@ -4,7 +4,7 @@ import fcntl
 import os
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, cast
 
 import zmq
 
@@ -87,6 +87,11 @@ class Sockets:
                 socket.curve_secretkey = self._keys.secret
         socket.connect(reachable(endpoint))
         return socket
+
+
+def can(socket: Socket, event: int) -> bool:
+    """Tell whether a socket is ready to be read (POLLIN) or written (POLLOUT), without the cost of a poll."""
+    return bool(cast(int, socket.get(zmq.EVENTS)) & event)
 
 
 def claim(folder: Path | None, process: str) -> None:

@@ -21,7 +21,7 @@ from doastream.service.pipeline.warm_up import warm_up_follower
 from doastream.service.processes.backlog import Backlog
 from doastream.service.processes.lifeline import Lifeline
 from doastream.service.processes.loop import Handler, Loop
-from doastream.service.processes.sockets import QUEUED_MESSAGES, Sockets, claim
+from doastream.service.processes.sockets import QUEUED_MESSAGES, Sockets, can, claim
 from doastream.service.processes.state import StateFolder
 from doastream.service.settings import ServiceSettings
 
@@ -97,7 +97,7 @@ class Worker:
             else:
                 hop = Hop.decode(frames)
                 self._backlog.add(hop.stream, hop, hop.scatter.nbytes)
-            if not self._hops.getsockopt(zmq.EVENTS) & zmq.POLLIN:  # type: ignore[operator]
+            if not can(self._hops, zmq.POLLIN):
                 return
 
     def _estimate(self, hop: Hop) -> None:

@@ -1,0 +1,131 @@
+"""The worker in a thread of this process, where its estimator can be made slow or faulty. The test plays ingest."""
+
+import json
+import tempfile
+import threading
+import time
+from types import SimpleNamespace
+
+import pytest
+import zmq
+
+from doastream.dsp.simulation import Scene, Simulator, Source
+from doastream.service.addresses import Inner
+from doastream.service.api.states import Reports, explain
+from doastream.service.messages.block import Block
+from doastream.service.messages.control import IngestReport, WorkerReport
+from doastream.service.pipeline.follower import Follower
+from doastream.service.pipeline.reducer import Reducer
+from doastream.service.processes import worker
+from doastream.service.processes.sockets import Sockets
+from doastream.service.settings import ServiceSettings
+from tests.running import START_S, eventually
+
+HOP = 256
+INGEST = {"ready": True, "pid": 1, "started_ns": 0, "load": 0, "endpoint": "", "senders": 0, "failed_connections": 0}
+INGEST |= {"tap": "", "recording": False, "rejected": {}, "last_rejection": None, "streams": {}}
+
+
+class Rig:
+    def __init__(self, settings, sockets):
+        self.link, self.reducer = settings.own_link, Reducer(settings.pipeline)
+        self.hops = sockets.connect(sockets.open(zmq.DEALER, probe_router=1), self.link.endpoint(Inner.HOPS))
+        self.control = sockets.connect(sockets.open(zmq.DEALER), self.link.endpoint(Inner.WORKER_CONTROL))
+        self.estimates = sockets.connect(sockets.open(zmq.SUB, subscribe=b""), settings.publish)
+
+    def send(self, stream, hops, first=0):
+        snapshots = Simulator(Scene(sources=(Source(10.0),), elements=8)).read(hops * HOP)
+        for hop in self.reducer.push(
+            Block.from_snapshots(
+                stream, snapshots, first * HOP, time_ns=10**18 + first * 10**7, sample_rate_hz=100 * HOP
+            )
+        ):
+            self.hops.send_multipart(hop.encode())
+
+    def next_estimate(self):
+        assert self.estimates.poll(30_000)
+        return json.loads(self.estimates.recv_multipart()[1])
+
+    def status(self, **ingest):
+        self.control.send_multipart([b"1", b"status", b"", b""])
+        assert self.control.poll(30_000)
+        report = WorkerReport.model_validate_json(self.control.recv_multipart()[2])
+        return explain([Reports(self.link, IngestReport(**INGEST | ingest), report)], stale_after_s=2)
+
+
+@pytest.fixture
+def rig(monkeypatch):
+    may_warm, warm_up = threading.Event(), worker.warm_up_follower
+    monkeypatch.setattr(worker, "warm_up_follower", lambda: may_warm.wait() and warm_up())
+    monkeypatch.setattr(worker, "SAVE_EVERY_S", 0.05)
+    lifeline = SimpleNamespace(stopping=False, beat=lambda: None)
+    with tempfile.TemporaryDirectory() as folder:
+        places = {"link": f"ipc://{folder}", "publish": f"ipc://{folder}/out", "state_dir": f"{folder}/state"}
+        settings = ServiceSettings(**places, max_delay_s=0.1)
+        thread = threading.Thread(target=worker.run, args=(settings, lifeline))
+        thread.start()
+        try:
+            with Sockets(settings) as sockets:
+                rig = Rig(settings, sockets)
+                rig.state_dir, rig.cold = settings.state_dir, rig.status()
+                may_warm.set()
+                assert rig.hops.poll(1000 * START_S)
+                eventually(lambda: rig.send("joining", 1) or rig.estimates.poll(100))
+                while rig.estimates.poll(100):
+                    rig.next_estimate()
+                yield rig
+        finally:
+            lifeline.stopping = True
+            thread.join()
+
+
+def before_each_estimate(monkeypatch, action):
+    estimate = Follower.estimate
+    monkeypatch.setattr(
+        Follower, "estimate", lambda self, stream, **rest: action(stream) or estimate(self, stream, **rest)
+    )
+
+
+def test_a_cold_start_is_called_warming_up(rig):
+    assert (rig.cold.state, rig.cold.ready, rig.status().ready) == ("warming_up", False, True)
+
+
+def test_a_slow_worker_moves_to_the_newest_window_and_keeps_its_capture_time(rig, monkeypatch):
+    before_each_estimate(monkeypatch, lambda _: time.sleep(0.05))
+    rig.send("busy", 200)
+    estimates = [rig.next_estimate()]
+    while estimates[-1]["seq"] != 199:
+        estimates.append(rig.next_estimate())
+    counts = rig.status().streams["busy"]
+    assert (counts.windows_estimated, counts.windows_skipped) == (len(estimates), 200 - len(estimates))
+    assert len(estimates) < 100
+    last = estimates[-1]
+    assert (last["sample_index"], last["snapshots"], last["time_ns"]) == (196 * HOP, 4 * HOP, 10**18 + 196 * 10**7)
+
+
+def test_an_exception_in_one_stream_is_named_and_leaves_the_others_running(rig, monkeypatch):
+    before_each_estimate(monkeypatch, lambda stream: 1 / (stream != "cursed") and None)
+    rig.send("cursed", 1)
+    rig.send("sound", 1)
+    assert rig.next_estimate()["stream"] == "sound"
+    cursed = rig.status().streams["cursed"]
+    assert (cursed.state, cursed.windows_failed) == ("failing", 1)
+    assert "ZeroDivisionError" in cursed.advice
+
+
+def test_the_coupling_is_saved_now_and_then_and_a_broken_disk_stops_no_estimate(rig):
+    eventually((rig.state_dir / "coupling/joining.json").exists)
+    (rig.state_dir / "coupling/full.json.part").mkdir()  # In the way of the draft.
+    rig.send("full", 1)
+    (problem,) = eventually(lambda: rig.status().pairs[0].worker.state_problems)
+    assert "cannot save" in problem
+    rig.send("full", 1, first=1)
+    assert [rig.next_estimate()["seq"] for _ in range(2)] == [0, 1]
+
+
+def test_ingest_at_its_limit_is_overload_too(rig):
+    rig.send("fast", 1)
+    rig.next_estimate()
+    streams = {"fast": {"silent_s": 0}}
+    assert rig.status(streams=streams, load=0.5).streams["fast"].state == "live"
+    assert "--ingest-threads" in rig.status(streams=streams, load=0.99).streams["fast"].advice
