@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,8 +12,7 @@ from doastream.service import addresses
 from doastream.service.addresses import Link, reachable, split_address
 from doastream.service.messages.rejection import first_problem
 from doastream.service.pipeline.settings import PipelineSettings, StreamSettings
-
-MAX_CONFIG_BYTES = 2**20
+from doastream.service.toml_file import read_toml
 
 
 def _check_endpoint(endpoint: str) -> str:
@@ -90,7 +88,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> ServiceSettings:
     named_config = given.pop("config", None)
     if config := config or named_config:
         config = Path(config)
-        in_file = _read_file(config)
+        in_file = read_toml(config)
         try:
             return _build(in_file, given, config.parent)
         except ValueError:
@@ -107,17 +105,6 @@ def _read_environment() -> dict[str, Any]:
         calibration: Path | None = None  # type: ignore[assignment]
 
     return EnvSettingsSource(Variables, env_prefix="DOASTREAM_", env_ignore_empty=True)()
-
-
-def _read_file(config: Path) -> dict[str, Any]:
-    if config.stat().st_size > MAX_CONFIG_BYTES:
-        raise ValueError(f"{config} is too large for a settings file; --config takes a TOML file")
-    try:
-        return tomllib.loads(config.read_text("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise ValueError(f"{config} is not UTF-8 text, as TOML must be; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ValueError(f"{config} is not valid TOML: {error}") from None
 
 
 def _build(in_file: dict[str, Any], given: dict[str, Any], folder: Path, place: str = "") -> ServiceSettings:

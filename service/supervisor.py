@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 FIRST_BACKOFF_S, LONGEST_BACKOFF_S = 0.1, 10.0
 STEADY_S = 10.0  # A child that ran this long was not crashing on start, so its back-off begins again.
 IMPORT_S = 60.0  # Allowed before the first heartbeat.
-SLOW_START_S = 5.0
+SLOW_START_S = 8.0
 
 
 class Child:
