@@ -1,5 +1,6 @@
 """The `doastream` command."""
 
+import signal
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -54,6 +55,8 @@ def overview(
 
 def main() -> None:
     """Run a command. A user's mistake gives one line on standard error; any other failure keeps its traceback."""
+    # Unwind as on Ctrl-C, so that children are stopped, files are closed and the terminal gets its cursor back.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         sys.exit(app(prog_name="doastream", standalone_mode=False))
     except (ValueError, OSError, ImportError) as error:

@@ -17,7 +17,8 @@ DEMO_SCENE = Path(__file__).with_name("demo_scene.toml")
 
 def load_scene(path: Path) -> Scene:
     """Read a scene, whose names are those of `Scene` and its parts."""
-    tables = read_toml(path)
+    if not (tables := read_toml(path)):
+        raise ValueError(f"{path} is empty; add a [[sources]] table, or write `sources = []` for noise alone")
     try:
         return TypeAdapter(Scene).validate_python(tables)
     except ValidationError as error:

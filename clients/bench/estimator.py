@@ -1,15 +1,17 @@
 """The time for one window, from snapshots to result, beside tuned MUSIC on the same windows."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from doastream.clients.bench.music import tuned_music
 from doastream.clients.bench.report import Row, Section, at_least, microseconds
 from doastream.dsp import Tracker, estimate
+from doastream.dsp.array import Complex64
 from doastream.dsp.simulation import Scene, Simulator, Source
 
 SNR_DB = 5
@@ -58,7 +60,8 @@ def time_case(case: Case, rounds: int) -> Timing:
     angles_deg = case.angles_deg
     simulator = Simulator(Scene(tuple(Source(angle, SNR_DB) for angle in angles_deg), case.elements))
     count = int(np.clip(MOST_VALUES_PER_ROUND // (case.elements * case.snapshots), 1, MOST_WINDOWS_PER_ROUND))
-    rivals = (partial(tuned_music, sources=case.sources), Tracker(case.elements).update, estimate)
+    music = partial(tuned_music, sources=case.sources)
+    rivals: list[Callable[[Complex64], Any]] = [music, Tracker(case.elements).update, estimate]
     seconds, right = np.empty((rounds + 1, len(rivals))), []
     for turn in range(rounds + 1):
         windows = [np.ascontiguousarray(simulator.read(case.snapshots)) for _ in range(count)]
@@ -71,7 +74,7 @@ def time_case(case: Case, rounds: int) -> Timing:
         right += [len(each) == case.sources and np.allclose(each, angles_deg, atol=TOLERANCE_DEG) for each in found]
     music_s, warm_s, cold_s = seconds[1:].T  # The first round warms the caches and the tracker.
     medians = np.median([music_s, warm_s, cold_s, music_s / warm_s, music_s / cold_s], axis=1)
-    return Timing(*medians, np.mean(right[count:]))
+    return Timing(*map(float, [*medians, np.mean(right[count:])]))
 
 
 def against_music(quick: bool) -> Iterator[Section]:

@@ -28,7 +28,7 @@ def repeatable_snapshots(dtype: Dtype = "cf32_le") -> NDArray[Any]:
     responses = coupling_matrix(truth.coupling, SCENE.elements) @ steering(SCENE.elements, truth.angles_deg)
     covariance = np.eye(SCENE.elements) + responses * 10 ** (truth.snr_db / 10) @ responses.conj().T
     orthonormal = np.linalg.qr((draw - draw.mean(axis=1, keepdims=True)).T)[0]
-    by_time = (np.sqrt(BLOCK_SNAPSHOTS) * orthonormal @ np.linalg.cholesky(covariance).T).astype(np.complex64)
+    by_time = np.asarray(np.sqrt(BLOCK_SNAPSHOTS) * orthonormal @ np.linalg.cholesky(covariance).T, np.complex64)
     if dtype == "cf32_le":
         return by_time.T
     integers = np.round(INTEGER_SCALE * by_time.view(np.float32)).astype(np.int16)

@@ -93,7 +93,7 @@ def http_under_load(service: Service, seconds: float, rounds: int) -> Row:
         deadline = time.monotonic() + PATIENCE_S
         while not service.client.get(routes[0][1]).is_success and time.monotonic() < deadline:
             time.sleep(0.05)
-        rates = [[_requests_per_s(*route, seconds) for route in routes] for _ in range(rounds + 1)]
+        rates = [[_requests_per_s(address, path, seconds) for address, path in routes] for _ in range(rounds + 1)]
     ours, theirs = np.array(rates[1:]).T
     measured = f"{np.median(ours):,.0f} and {np.median(theirs):,.0f} requests/s"
     work = "GET /doa under a full-rate stream, over a constant route"
@@ -114,7 +114,7 @@ def _requests_per_s(address: str, path: str, seconds: float) -> float:
         start = time.perf_counter()
         while (elapsed_s := time.perf_counter() - start) < seconds:
             link.sendall(request)
-            head = b"".join(itertools.takewhile(bytes.strip, replies))
+            head = b"".join(itertools.takewhile(lambda line: line != b"\r\n", replies))
             if not (length := re.match(rb"HTTP/1.1 200.*content-length: (\d+)", head, re.DOTALL | re.IGNORECASE)):
                 raise OSError(f"GET {path} failed during the benchmark: {head[:40]!r}")
             replies.read(int(length[1]))

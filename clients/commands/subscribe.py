@@ -1,6 +1,7 @@
 """`doastream subscribe`: a service's estimates, for people or for programs."""
 
 import sys
+from contextlib import nullcontext
 from typing import Annotated
 
 from typer import Option
@@ -30,7 +31,9 @@ def subscribe(
     with (
         open_log(writing) as log,
         Subscriber(endpoint, stream, wait_s=wait_s, keys=keys) as subscriber,
-        live_view(lambda: None if writing.takes_stdout else newest.view(subscriber.connected)) as refresh,
+        nullcontext(lambda: None)
+        if writing.takes_stdout
+        else live_view(lambda: newest.view(subscriber.connected)) as refresh,
     ):
         print(f"Subscribed to {stream or 'all streams'} at {endpoint}. Ctrl-C stops it.", file=sys.stderr)
         try:

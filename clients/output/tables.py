@@ -35,7 +35,7 @@ def source_cells(source: Source) -> dict[str, str]:
     return {
         "track": cell(source.track_id, "d"),
         "angle (deg)": f"{source.angle_deg:+.3f}",
-        "std (deg)": f"{source.std_deg:.4f}",
+        "std (deg)": f"{source.std_deg:#.2g}",
         "SNR (dB)": f"{source.snr_db:.1f}",
         "width (deg)": cell(source.width_deg, ".2f"),
         "range (m)": cell(source.range_m, ".2f"),

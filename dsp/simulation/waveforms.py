@@ -43,7 +43,7 @@ class Ofdm:
         count = max(1, round(bandwidth_hz / step_hz))
         self._rng = rng
         self._bins = round(offset_hz / step_hz - (count - 1) / 2) + np.arange(count)
-        self.frequencies_hz: Real = self._bins * step_hz  # From the centre frequency.
+        self.frequencies_hz: Real = step_hz * self._bins.astype(np.float64)  # From the centre frequency.
 
     def next_frame(self, responses: Complex64) -> Complex64:
         """Return a symbol as each element hears it, given the responses of shape (subcarriers in use, elements)."""

@@ -32,6 +32,7 @@ class Outcome:
 def doastream(*arguments):
     with (
         patch.object(sys, "argv", ["doastream", *map(str, arguments)]),
+        patch("signal.signal"),
         redirect_stdout(StringIO()) as out,
         redirect_stderr(StringIO()) as err,
         pytest.raises(SystemExit) as stopped,

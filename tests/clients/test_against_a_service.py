@@ -18,12 +18,21 @@ from tests.shared import SHARED, needs_shared
 
 POWDER = SHARED / "recordings/powder-renew-row4"
 SCENE = Scene((Source(-11.3), Source(23.7)), elements=16)
+SETTINGS = """
+[streams.powder]
+spacing = 0.93962
+sources = 1
+
+[streams.bands]
+subbands = { low = { offset_hz = -6000, bandwidth_hz = 6000 } }
+gate = { period_s = 0.02, length_s = 0.015 }
+"""
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     config = tmp_path_factory.mktemp("service") / "settings.toml"
-    config.write_text("max_delay_s = 60\n[streams.powder]\nspacing = 0.93962\nsources = 1\n")
+    config.write_text(SETTINGS)
     with running("--config", str(config)) as started:
         yield started
 
@@ -75,6 +84,20 @@ def test_a_replay_gives_what_estimate_gives(service, capture, flags, stream):
     assert doastream("replay", capture, "--to", service.ingest, "--stream", stream, *flags).code == 0
     np.testing.assert_allclose(angles_deg(estimates_until(service, stream, 2000)), angles_deg(offline), atol=1e-4)
     assert {"snapshots_received": 2000, "snapshots_lost": 0}.items() <= counters(service, stream).items()
+
+
+def test_a_sender_that_reduces_does_the_gating_and_the_sub_bands(service, tmp_path):
+    sources = Source(15, bandwidth_hz=4000, offset_hz=-6000), Source(-40, 20, bandwidth_hz=4000, offset_hz=6000)
+    np.save(path := tmp_path / "bands.npy", Simulator(Scene(sources, 16)).read(2560))
+    (config := tmp_path / "settings.toml").write_text(SETTINGS)
+    flags = "--config", config, "--stream", "bands", "--sample-rate", 25_600
+    offline = [json.loads(line) for line in doastream("estimate", path, *flags, "--json").out.splitlines()]
+    offline = [estimate for estimate in offline if estimate["stream"] == "bands.low"]
+
+    assert doastream("replay", path, *flags, "--to", service.ingest, "--reduce", "--threads", 2).code == 0
+    live = estimates_until(service, "bands.low", offline[-1]["sample_index"] + offline[-1]["snapshots"])
+    np.testing.assert_allclose(angles_deg(live), angles_deg(offline), atol=1e-4)
+    assert angles_deg(live)[-1] == pytest.approx([15], abs=0.2)
 
 
 def test_a_looped_replay_loses_nothing_and_stops_quietly_on_ctrl_c(service, capture):

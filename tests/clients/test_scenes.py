@@ -41,6 +41,7 @@ def test_a_file_gives_its_scene(tmp_path, encoding, newline):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
+        (b"", "is empty"),
         (b"element = 8", "element: unknown name"),
         (b"[[source]]\nangle_deg = 1", "source: unknown name"),
         (b"[[sources]]\nangle_deg = 1\nseed = 2", "sources[0].seed: unknown name"),
