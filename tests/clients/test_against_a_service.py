@@ -87,7 +87,7 @@ def test_a_replay_gives_what_estimate_gives(service, capture, flags, stream):
 
 
 def test_a_sender_that_reduces_does_the_gating_and_the_sub_bands(service, tmp_path):
-    sources = Source(15, bandwidth_hz=4000, offset_hz=-6000), Source(-40, 20, bandwidth_hz=4000, offset_hz=6000)
+    sources = Source(15, bandwidth_hz=4000, offset_hz=-6000), Source(-40, 0, bandwidth_hz=4000, offset_hz=6000)
     np.save(path := tmp_path / "bands.npy", Simulator(Scene(sources, 16)).read(2560))
     (config := tmp_path / "settings.toml").write_text(SETTINGS)
     flags = "--config", config, "--stream", "bands", "--sample-rate", 25_600

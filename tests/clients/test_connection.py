@@ -11,6 +11,7 @@ import zmq
 
 from doastream.clients.sender import Sender
 from doastream.clients.subscriber import Subscriber
+from doastream.service.keys import ServiceKeys, generate
 
 SNAPSHOTS = (np.arange(12).reshape(3, 4) * (1 + 2j)).astype(np.complex64)
 ESTIMATE = {
@@ -23,8 +24,10 @@ ESTIMATE = {
 def bind():
     context, sockets = zmq.Context(), []
 
-    def bound(kind, endpoint="tcp://127.0.0.1:*"):
+    def bound(kind, endpoint="tcp://127.0.0.1:*", secret_key=None):
         sockets.append(socket := context.socket(kind))
+        if secret_key:
+            socket.curve_server, socket.curve_secretkey = True, secret_key
         socket.rcvhwm, socket.rcvtimeo = 4, 30_000
         socket.bind(endpoint)
         return socket, socket.last_endpoint.decode()
@@ -101,6 +104,17 @@ def test_a_sender_waits_for_a_service_that_starts_after_it(bind, tmp_path_factor
 def test_an_absent_service_is_named(client, tmp_path_factory):
     with pytest.raises(ConnectionError, match=r"no service at ipc://.*doastream serve"):
         client(f"ipc://{tmp_path_factory.mktemp('s')}/nobody", wait_s=0.1)
+
+
+def test_a_service_with_keys_takes_only_a_sender_with_keys(bind, tmp_path):
+    service_keys, client_keys = generate(tmp_path)
+    peer, endpoint = bind(zmq.PULL, secret_key=ServiceKeys(service_keys).secret)
+    with pytest.raises(ConnectionError, match="--keys"):
+        Sender(endpoint, wait_s=1)
+    with Sender(endpoint, keys=client_keys) as sender:
+        sender.send(SNAPSHOTS)
+
+    assert peer.recv_multipart()[2] == SNAPSHOTS.T.tobytes()
 
 
 def test_the_wrong_port_is_named(bind):
