@@ -4,18 +4,19 @@ import csv
 import json
 import re
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from doastream.clients.http import request
-from doastream.clients.sender import Sender
-from doastream.clients.subscriber import Subscriber
 from doastream.dsp.simulation import Scene, Simulator, Source
+from doastream.service.addresses import INGEST, PUBLISH
 from tests.clients.command_line import doastream, run, start
 from tests.running import eventually, free_port, running
 from tests.shared import SHARED, needs_shared
 
+DOCS = Path(__file__).parents[2] / "docs"
 POWDER = SHARED / "recordings/powder-renew-row4"
 SCENE = Scene((Source(-11.3), Source(23.7)), elements=16)
 SETTINGS = """
@@ -125,12 +126,14 @@ def test_a_scene_file_reaches_a_subscribers_table_and_log(service, tmp_path):
     assert logged_deg == pytest.approx([-40.5] * 20, abs=0.05)
 
 
-def test_the_python_classes_meet_through_the_service(service):
-    radio = Simulator(SCENE)
-    with Subscriber(service.publish, "python") as subscriber, Sender(service.ingest, "python") as sender:
-        estimate = eventually(lambda: sender.send(radio.read(256)) or subscriber.receive(0.1))
+def test_the_manuals_python_example_prints_the_angle(service, capsys):
+    example = re.search(r"```python\n(.*?)```", (DOCS / "commands.md").read_text(), re.DOTALL)[1]
+    example = example.replace(INGEST, service.ingest).replace(PUBLISH, service.publish)
+    assert "127.0.0.1:555" not in example.replace(service.ingest, "").replace(service.publish, "")
 
-    assert [source.angle_deg for source in estimate.sources] == pytest.approx([-11.3, 23.7], abs=0.2)
+    exec(example)
+
+    assert float(re.findall(r"^\[(\S+)\] ", capsys.readouterr().out, re.MULTILINE)[-1]) == pytest.approx(23.7, abs=0.02)
 
 
 def test_a_replay_that_starts_before_the_service_loses_no_window(capture, tmp_path):
