@@ -195,7 +195,6 @@ class Soak:
 def main(seconds: float = typer.Argument(600.0, min=10), seed: int = 0):
     defaults = ["--max-delay-s", "0.25", "--hang-timeout-s", "30"]  # Tests run with laxer ones.
     with tempfile.TemporaryDirectory() as state_dir, running(*defaults, state_dir=state_dir) as service:
-        service.sender.sndhwm = 16  # As at a radio. Time spent in a long queue here would count as delay.
         soak = Soak(service, np.random.default_rng(seed))
         raise typer.Exit(not soak.report(*soak.run(seconds)))
 

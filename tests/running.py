@@ -80,7 +80,7 @@ class Service:
         self.context = zmq.Context()
         self.context.linger = 0
         self.sender, self.subscriber = self.context.socket(zmq.PUSH), self.context.socket(zmq.SUB)
-        self.sender.sndtimeo = 30_000
+        self.sender.sndhwm, self.sender.sndtimeo = 16, 120_000  # A radio cannot queue much, either.
         self.subscriber.subscribe(b"estimates/")
 
     def __enter__(self):
