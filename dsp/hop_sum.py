@@ -84,7 +84,7 @@ def _integer_peak(values: NDArray[np.int16]) -> int:
     low = high = np.int16(0)
     for index in range(len(values)):
         low, high = min(low, values[index]), max(high, values[index])
-    return max(-int(low), int(high))
+    return int(max(-np.int64(low), np.int64(high)))
 
 
 @kernel

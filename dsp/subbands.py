@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from doastream.dsp.array import Complex64
 from doastream.dsp.compiled import kernel
@@ -11,7 +10,7 @@ from doastream.dsp.hop_sum import Parts, as_parts
 
 MAX_DECIMATION = 2**16
 TRANSITION_SHARE = 0.3  # Of the bandwidth, centred on each edge.
-STOPBAND_DB = 80.0
+STOPBAND_DB = 80.0  # The design's aim. A wide band, whose two skirts meet, reaches 70.
 
 
 def check_band(offset_hz: float, bandwidth_hz: float, sample_rate_hz: float) -> None:
@@ -44,7 +43,7 @@ class BandFilter:
         weights = low_pass / low_pass.sum() * np.exp(-2j * np.pi * offset_hz / sample_rate_hz * lags)
         self.passes_dc = abs(offset_hz) < bandwidth_hz * (1 + TRANSITION_SHARE) / 2
         self._weights = np.ascontiguousarray(weights.reshape(overlap, decimation).T, np.complex64)
-        self._open_sums = np.zeros((overlap, 2 * elements), np.float32)
+        self._open_sums = np.zeros((overlap, elements), np.complex64)
         self._position = 0
 
     def restart(self) -> None:
@@ -53,39 +52,38 @@ class BandFilter:
         self._position = 0
 
     def feed(self, parts: Parts) -> Parts:
-        outputs = _filter(parts, self._weights, self._open_sums, self._position)
+        snapshots = parts.astype(np.float32, copy=False).view(np.complex64)
+        snapshots.flags.writeable = False  # One type of array, so one compilation.
+        outputs = _filter(snapshots, self._weights, self._open_sums, self._position)
         self._position += len(parts)
-        return as_parts(outputs.view(np.complex64))
+        return as_parts(outputs)
 
 
 @kernel
-def _filter(parts: Parts, weights: Complex64, open_sums: NDArray[np.float32], position: int) -> NDArray[np.float32]:
+def _filter(snapshots: Complex64, weights: Complex64, open_sums: Complex64, position: int) -> Complex64:
     """Add each input to the outputs that it belongs to, so that no input has to be kept.
 
     Output k is Σ_i w[i] x[k D + i]. It grows in `open_sums[k % overlap]`, and `weights[i % D, i // D]` is w[i].
     """
     decimation, overlap = weights.shape
-    width = parts.shape[1]
-    outputs = np.empty((len(parts) // decimation + 1, width), np.float32)
-    plain, turned = np.empty(width, np.float32), np.empty(width, np.float32)  # x and jx.
-    (newest, phase), done = divmod(position, decimation), 0
-    for snapshot in range(len(parts)):
-        for m in range(width // 2):
-            plain[2 * m] = turned[2 * m + 1] = parts[snapshot, 2 * m]
-            plain[2 * m + 1] = parts[snapshot, 2 * m + 1]
-            turned[2 * m] = -plain[2 * m + 1]
+    elements = snapshots.shape[1]
+    outputs = np.empty((len(snapshots) // decimation + 1, elements), np.complex64)
+    terms = np.empty((overlap, elements), np.complex64)
+    (newest, phase), start, done = divmod(position, decimation), 0, 0
+    while start < len(snapshots):
+        count = min(decimation - phase, len(snapshots) - start)
+        np.dot(weights[phase : phase + count].T, snapshots[start : start + count], terms)
         slot = newest % overlap
         for age in range(min(overlap, newest + 1)):
-            weight = weights[phase, age]
-            for index in range(width):
-                open_sums[slot, index] += weight.real * plain[index] + weight.imag * turned[index]
+            for m in range(elements):
+                open_sums[slot, m] += terms[age, m]
             slot = slot - 1 if slot else overlap - 1
-        phase += 1
+        start, phase = start + count, phase + count
         if phase == decimation:
             newest, phase = newest + 1, 0
             if newest >= overlap:
                 slot = newest % overlap
-                for index in range(width):
-                    outputs[done, index], open_sums[slot, index] = open_sums[slot, index], 0
+                for m in range(elements):
+                    outputs[done, m], open_sums[slot, m] = open_sums[slot, m], 0
                 done += 1
     return outputs[:done]

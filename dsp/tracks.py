@@ -11,7 +11,7 @@ ANGLE_NOISE_DEG = 0.05  # Added to each measurement's own: motion and neighbours
 FIRST_RATE_STD_DEG_PER_S = 20.0
 SNR_STD_DB = 3.0
 SNR_SMOOTHING = 0.2
-CONFIRMING_WINDOWS = 8  # A track seen less often may be a stray, so it cannot hide behind another.
+CONFIRMING_WINDOWS = 8  # A track seen apart less often may be a stray or a splinter, so its end is no merge.
 MERGING_BEAMWIDTHS = 0.5
 
 
@@ -35,11 +35,15 @@ class Track:
     rate_deg_per_s: float = 0.0
     rate_variance: float = FIRST_RATE_STD_DEG_PER_S**2
     covariance: float = 0.0
-    windows: int = 1
+    windows_apart: int = 0
     heard_s: float = 0.0  # Like `measured_s`, but a bearing shared with another track counts.
     onset_ns: int | None = None
     coasting: bool = False
     merged: bool = False
+
+    @property
+    def confirmed(self) -> bool:
+        return self.windows_apart >= CONFIRMING_WINDOWS
 
     def angle_at(self, time_s: float) -> float:
         return max(-90.0, min(self.angle_deg + self.rate_deg_per_s * (time_s - self.measured_s), 90.0))
@@ -61,7 +65,6 @@ class Track:
         self.angle_variance, self.covariance = variance * noise / total, covariance * noise / total
         self.snr_db += SNR_SMOOTHING * (seen.snr_db - self.snr_db)
         self.measured_s = time_s
-        self.windows += 1
 
 
 class Tracks:
@@ -101,6 +104,8 @@ class Tracks:
                 track.correct(time_s, measured)
             if track.coasting and not track.merged:
                 track.onset_ns = onset_ns
+            if not track.confirmed:
+                track.windows_apart += sum(self._merges(other.angle_deg, measured.angle_deg) for other in seen) == 1
             track.last_raw_deg, track.heard_s = measured.angle_deg, time_s
         for track in self.held:
             track.coasting, track.merged = track not in owners, track in shared
@@ -131,14 +136,17 @@ class Tracks:
         """Return the tracks that have just vanished into another's bearing, or are still there, and those others."""
         shared: set[Track] = set()
         for hidden in self.held:
-            if hidden in owners or hidden.windows < CONFIRMING_WINDOWS or (hidden.coasting and not hidden.merged):
+            if hidden in owners or not hidden.confirmed or (hidden.coasting and not hidden.merged):
                 continue
             expected = hidden.angle_at(self.time_s)
-            reach_deg = MERGING_BEAMWIDTHS * self.beamwidth_deg / max(math.cos(math.radians(expected)), 0.2)
             for measured, owner in zip(seen, owners, strict=True):
-                if owner and owner.windows >= CONFIRMING_WINDOWS and abs(measured.angle_deg - expected) < reach_deg:
+                if owner and owner.confirmed and self._merges(measured.angle_deg, expected):
                     shared |= {hidden, owner}
         return shared
+
+    def _merges(self, angle_deg: float, other_deg: float) -> bool:
+        foreshortening = max(math.cos(math.radians(other_deg)), 0.2)
+        return abs(angle_deg - other_deg) * foreshortening < MERGING_BEAMWIDTHS * self.beamwidth_deg
 
     def _start(self, measured: Measurement) -> Track:
         self._last_id += 1

@@ -36,6 +36,7 @@ class HopHeader(Header):
         None, ge=1, le=MAX_HOP_SNAPSHOTS, description="How many of them are independent, if not all."
     )
     bandwidth_hz: Hertz | None = Field(None, description="The width of the band, if less than the sample rate.")
+    offset_hz: float = Field(0.0, description="How far a sub-band's centre frequency lies above its stream's.")
     flags: tuple[Flag, ...] = Field((), description="What only the samples can tell, such as `clipping`.")
     run: Int64 = Field(0, description="Set by ingest: raised by a gap, an end, a restart or a retune.")
     seq: Int64 = Field(0, description="Set by ingest: counts the stream's hops.")

@@ -2,12 +2,14 @@
 
 import math
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from doastream.dsp.array import Complex64
 from doastream.dsp.options import MAX_FRACTIONAL_BANDWIDTH, Options
+from doastream.service.messages.hop import HopHeader
 from doastream.service.pipeline.settings import StreamSettings
 
 SPEED_OF_LIGHT_M_PER_S = 299_792_458.0
@@ -15,14 +17,28 @@ ASSUMED_SPACING = 0.5
 MAX_WINDOW_BYTES = 256 * 2**20
 
 
+class Span(NamedTuple):
+    """What one band of a stream covers."""
+
+    inputs: int
+    center_frequency_hz: float | None
+    bandwidth_hz: float | None
+    offset_hz: float = 0.0  # From the stream's centre frequency.
+
+    @classmethod
+    def of(cls, header: HopHeader) -> "Span":
+        bandwidth_hz = header.bandwidth_hz or header.sample_rate_hz
+        return cls(header.elements, header.center_frequency_hz or None, bandwidth_hz, header.offset_hz)
+
+
 class Array:
     """A stream's settings, applied to one band of it. Raises ValueError if they cannot suit it."""
 
-    def __init__(
-        self, settings: StreamSettings, inputs: int, center_frequency_hz: float | None, bandwidth_hz: float | None
-    ) -> None:
-        self.settings, self.inputs = settings, inputs
-        self.center_frequency_hz, self.bandwidth_hz = center_frequency_hz or None, bandwidth_hz
+    def __init__(self, settings: StreamSettings, span: Span) -> None:
+        self.settings, self.span = settings, span
+        inputs, center_frequency_hz, bandwidth_hz, offset_hz = span
+        if center_frequency_hz and offset_hz >= center_frequency_hz:
+            raise ValueError(f"offset_hz must be less than the sub-band's centre frequency, got {offset_hz:g}")
         self.wavelength_m = SPEED_OF_LIGHT_M_PER_S / center_frequency_hz if center_frequency_hz else None
         self.channels = list(settings.channels or range(inputs))[:: -1 if settings.reverse_channels else 1]
         if max(self.channels) >= inputs:
@@ -38,13 +54,17 @@ class Array:
         self.options.check_against(len(self.channels))
 
     def _spacing(self) -> float:
+        frequency_hz = self.span.center_frequency_hz
         if self.settings.spacing_m is None:
-            return self.settings.spacing or ASSUMED_SPACING
-        if self.wavelength_m is None:
+            # A spacing in wavelengths is meant at the stream's centre, and a sub-band has a wavelength of its own.
+            stretch = frequency_hz / (frequency_hz - self.span.offset_hz) if frequency_hz else 1.0
+            spacing = (self.settings.spacing or ASSUMED_SPACING) * stretch
+        elif self.wavelength_m:
+            spacing = self.settings.spacing_m / self.wavelength_m
+        else:
             raise ValueError("spacing_m needs the stream's centre frequency; state it, or give spacing in wavelengths")
-        spacing = self.settings.spacing_m / self.wavelength_m
         if not 1e-3 <= spacing <= 1e3:
-            raise ValueError(f"spacing_m makes {spacing:.3g} wavelengths; check that it is in metres, the tuning in Hz")
+            raise ValueError(f"the spacing comes to {spacing:.3g} wavelengths; check the units of spacing_m and tuning")
         return spacing
 
     @property
@@ -65,7 +85,7 @@ class Array:
     def _arrangement(self) -> tuple[NDArray[np.intp], NDArray[np.float32], Complex64]:
         """Where each entry is found, the signs of its two parts, and what undoes the gains."""
         row, column = np.meshgrid(self.channels, self.channels, indexing="ij")
-        places = np.maximum(row, column) * self.inputs + np.minimum(row, column)
+        places = np.maximum(row, column) * self.span.inputs + np.minimum(row, column)
         conjugated = (row < column) != self.settings.invert_iq
         signs = np.stack([np.ones(row.shape), np.where(conjugated, -1, 1)], axis=-1).reshape(len(row), -1)
         inverse = np.ones(len(row)) if self._gains is None else 1 / self._gains

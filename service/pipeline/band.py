@@ -11,6 +11,7 @@ from doastream.dsp.sampling import effective_share
 from doastream.dsp.subbands import BandFilter
 from doastream.service.pipeline.continuity import Tuning
 from doastream.service.pipeline.settings import StreamSettings, Subband
+from doastream.service.pipeline.suitability import span_of
 
 PROBE_SNAPSHOTS = 256
 PROBE_INTERVAL_SNAPSHOTS = 8192  # The noise's correlation in time changes slowly, so short hops share a measurement.
@@ -20,14 +21,12 @@ class Band:
     def __init__(
         self, settings: StreamSettings, tuning: Tuning, part: Subband | None, pool: Executor | None, threads: int
     ) -> None:
-        elements, rate_hz, self.center_frequency_hz = tuning
-        self.bandwidth_hz = part.bandwidth_hz if part else None
+        elements, rate_hz, _ = tuning
+        self.span = span_of(tuning, part)
         self._filter = None
         if part and rate_hz:
             offset_hz = -part.offset_hz if settings.invert_iq else part.offset_hz
             self._filter = BandFilter(elements, offset_hz, part.bandwidth_hz, rate_hz)
-            if self.center_frequency_hz:
-                self.center_frequency_hz += part.offset_hz
         # A band without DC keeps its mean, because decimation folds some other frequency onto 0 Hz.
         has_dc = settings.remove_dc and rate_hz and (self._filter is None or self._filter.passes_dc)
         self._dc = DcOffset(elements) if has_dc else None

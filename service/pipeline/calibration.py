@@ -62,6 +62,17 @@ class Calibration(BaseModel):
         draft.write_text(self.model_dump_json(indent=1) + "\n", "utf-8")
         draft.replace(path)
 
+    @property
+    def summary(self) -> str:
+        parts = [f"{len(self.channels)} channels", f"gains {min(self.gain_db):+.1f} to {max(self.gain_db):+.1f} dB"]
+        if self.center_frequency_hz:
+            parts[0] += f" at {self.center_frequency_hz / 1e6:.6g} MHz"
+        if self.coupling:
+            parts.append(f"{len(self.coupling.re)} coupling taps")
+        if self.residual_db is not None:
+            parts.append(f"residual {self.residual_db:.0f} dB")
+        return ", ".join(parts) + "."
+
     def gains(self, channels: list[int]) -> Complex:
         """Return the complex gains of these inputs."""
         if missing := sorted(set(channels) - set(self.channels)):

@@ -4,12 +4,13 @@ from doastream.service.messages.counters import WorkerCounters
 from doastream.service.messages.diagnostics import ChannelsReport, CouplingReport, SpectrumReport, TracksReport
 from doastream.service.messages.estimate import EstimateMessage
 from doastream.service.messages.hop import Hop
+from doastream.service.pipeline.array import Array
 from doastream.service.pipeline.continuity import Tuning
 from doastream.service.pipeline.reports import tracks_report
 from doastream.service.pipeline.saved_coupling import SavedCoupling
 from doastream.service.pipeline.settings import PipelineSettings, parent_stream
 from doastream.service.pipeline.stream_follower import REAL_TIME_METHOD, Saved, StreamFollower
-from doastream.service.pipeline.suitability import check_reducible, check_suitable
+from doastream.service.pipeline.suitability import check_reducible
 
 
 class Follower:
@@ -30,8 +31,10 @@ class Follower:
         """Raise ValueError if these settings would change a stream that they cannot suit."""
         for name, stream in self._streams.items():
             if (own := settings.for_stream(name)) != self._settings.for_stream(name):
-                tuning = Tuning(stream.newest.elements, stream.newest.sample_rate_hz, stream.newest.center_frequency_hz)
-                (check_reducible if name == parent_stream(name) else check_suitable)(own, tuning)
+                span = stream.array.span
+                Array(own, span)
+                if name == parent_stream(name):
+                    check_reducible(own, Tuning(span.inputs, stream.newest.sample_rate_hz, span.center_frequency_hz))
 
     def configure(self, settings: PipelineSettings) -> None:
         """Use these settings for each stream once its hops no longer carry the number that it is using."""

@@ -12,6 +12,7 @@ from doastream.dsp.results import PooledCoupling
 from doastream.service.pipeline.array import Array
 
 SAME_WITHIN = 0.005  # Of frequency or spacing. A tap's phase then moves by a degree or so for each element.
+DRIFT_SINCE_CALIBRATION = 0.01  # Of each tap, as a standard deviation.
 
 
 class ArrayIdentity(BaseModel):
@@ -33,7 +34,7 @@ class ArrayIdentity(BaseModel):
             invert_iq=array.settings.invert_iq,
             calibration_crc32=zlib.crc32(calibration.model_dump_json().encode()) if calibration else None,
             spacing_wavelengths=array.options.spacing,
-            center_frequency_hz=array.center_frequency_hz,
+            center_frequency_hz=array.span.center_frequency_hz,
         )
 
     def matches(self, other: Self) -> bool:
@@ -80,3 +81,14 @@ class SavedCoupling(BaseModel):
         size = len(self.information_mean)
         information = np.array(self.information).reshape(size, size)
         return PooledCoupling(self.taps, information, np.array(self.information_mean), self.snapshots)
+
+
+def calibrated_coupling(array: Array) -> PooledCoupling | None:
+    """Return the coupling that was measured with the array's calibration, to start a tracker from."""
+    calibration = array.settings.calibration
+    if not (calibration and calibration.coupling and calibration.reaches(array.span.center_frequency_hz)):
+        return None
+    taps = calibration.coupling
+    mean = np.column_stack([taps.re, np.multiply(taps.im, -1 if array.settings.invert_iq else 1)])[1:].ravel()
+    precision = np.repeat(2 / np.hypot(taps.std[1:], DRIFT_SINCE_CALIBRATION) ** 2, 2)
+    return PooledCoupling(len(taps.re), np.diag(precision), precision * mean, snapshots=0.0)

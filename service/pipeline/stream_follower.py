@@ -10,9 +10,9 @@ from doastream.dsp.tracker import Tracker
 from doastream.dsp.tracks import Measurement, Tracks
 from doastream.service.messages.estimate import EstimateMessage
 from doastream.service.messages.hop import Hop, HopHeader
-from doastream.service.pipeline.array import Array
+from doastream.service.pipeline.array import Array, Span
 from doastream.service.pipeline.reports import estimate_message
-from doastream.service.pipeline.saved_coupling import ArrayIdentity, SavedCoupling
+from doastream.service.pipeline.saved_coupling import ArrayIdentity, SavedCoupling, calibrated_coupling
 from doastream.service.pipeline.settings import NOMINAL_RATE_HZ, PipelineSettings, StreamSettings
 from doastream.service.pipeline.window import Window, WindowSum
 
@@ -21,6 +21,12 @@ Saved = Callable[[str], SavedCoupling | None]
 
 
 class StreamFollower:
+    array: Array
+    tracker: Tracker
+    fitted: bool  # This tracker has seen a window.
+    _window: Window
+    _before_dc: SavedCoupling | None  # Set while windows hold a DC offset.
+
     def __init__(self, hop: Hop, settings: PipelineSettings, saved: Saved | None, method: str) -> None:
         self.windows_estimated = self.windows_skipped = 0
         self.waiting = False  # The newest window has no estimate yet.
@@ -31,20 +37,21 @@ class StreamFollower:
         self._build(settings.for_stream(hop.stream), hop.header, saved(hop.stream) if saved else None)
 
     def saved_coupling(self) -> SavedCoupling:
-        return SavedCoupling.of(self.tracker.pooled, ArrayIdentity.of(self.array))
+        return self._before_dc or SavedCoupling.of(self.tracker.pooled, ArrayIdentity.of(self.array))
 
     def reset_coupling(self) -> None:
-        self.tracker, self.fitted = _start_tracker(self.array, None), False
+        self._start_tracker(None)
 
     def add(self, hop: Hop, settings: PipelineSettings) -> None:
         header, last, array = hop.header, self.newest, self.array
         # Hops that were already on their way keep the settings that made them.
         number = self._settings_number if header.settings_number == self._settings_number else settings.number
         own = array.settings if number == self._settings_number else settings.for_stream(self._stream)
-        if (own is not array.settings and own != array.settings) or _band(header) != _band(last):
+        if (own is not array.settings and own != array.settings) or Span.of(header) != array.span:
             self._build(own, header, self.saved_coupling())
         self._settings_number = number
-        if not self._window.continues_with(hop):
+        dc_has_gone = Flag.DC_OFFSET in last.flags and Flag.DC_OFFSET not in header.flags
+        if dc_has_gone or not self._window.continues_with(hop):
             self._window = Window(own.window_hops)
             if header.run != last.run:
                 self.tracker.restart()
@@ -58,16 +65,22 @@ class StreamFollower:
         self.waiting = False
         self.windows_skipped += 1  # Until the estimate exists, so that the accounts hold if it fails.
         window = self._window.take_sum()
+        holds_dc = Flag.DC_OFFSET in window.flags
+        if holds_dc and not self._before_dc:
+            self._before_dc = self.saved_coupling()
+        elif self._before_dc and not holds_dc:
+            # An offset is not coupled as a wave is, so what it taught about the coupling was wrong.
+            self._start_tracker(self._before_dc)
         found = self._fit(window)
         flags = window.flags.union(found.flags)
         calibration = self.array.settings.calibration
-        if calibration and (Flag.POOR_FIT in flags or not calibration.reaches(self.array.center_frequency_hz)):
+        if calibration and (Flag.POOR_FIT in flags or not calibration.reaches(self.array.span.center_frequency_hz)):
             flags.add(Flag.CALIBRATION_MISMATCH)
 
         seen = list(map(Measurement, found.angles_deg.tolist(), found.angle_std_deg.tolist(), found.snr_db.tolist()))
         to_middle = self.newest.snapshots - self._window.snapshots / 2
         time_s = max(self._clock_s + to_middle / (self.newest.sample_rate_hz or NOMINAL_RATE_HZ), self.tracks.time_s)
-        tracks = self.tracks.update(time_s, seen, onset_ns=self.newest.time_ns)
+        tracks = self.tracks.update(time_s, seen, onset_ns=self.newest.time_ns, start_new=not holds_dc)
         if any(track and track.merged for track in tracks):
             flags.add(Flag.MERGED_TRACKS)
         message = estimate_message(self._window, self.array, found, tracks, flags, self._settings_number, published_ns)
@@ -91,20 +104,17 @@ class StreamFollower:
         return estimate_with(self._method, covariance, window.count, self.array.options)
 
     def _build(self, settings: StreamSettings, header: HopHeader, saved: SavedCoupling | None) -> None:
-        array = Array(settings, *_band(header))
-        self.array, self.tracker, self._window = array, _start_tracker(array, saved), Window(settings.window_hops)
-        self.fitted = False  # This tracker has seen a window.
-        self.tracks.beamwidth_deg = array.beamwidth_deg
+        self.array, self._window = Array(settings, Span.of(header)), Window(settings.window_hops)
+        self._start_tracker(saved)
+        self.tracks.beamwidth_deg = self.array.beamwidth_deg
         self.tracks.hold_s, self.tracks.gate_deg = settings.track_hold_s, settings.track_gate_deg
 
-
-def _start_tracker(array: Array, saved: SavedCoupling | None) -> Tracker:
-    pooled = saved.pooled if saved and saved.array.matches(ArrayIdentity.of(array)) else None
-    return Tracker(len(array.channels), **vars(array.options), pooled=pooled)
-
-
-def _band(header: HopHeader) -> tuple[int, float | None, float | None]:
-    return header.elements, header.center_frequency_hz, header.bandwidth_hz or header.sample_rate_hz
+    def _start_tracker(self, saved: SavedCoupling | None) -> None:
+        array = self.array
+        pooled = saved.pooled if saved and saved.array.matches(ArrayIdentity.of(array)) else calibrated_coupling(array)
+        self.tracker = Tracker(len(array.channels), **vars(array.options), pooled=pooled)
+        self.fitted = False
+        self._before_dc = None
 
 
 def _elapsed_s(last: HopHeader, header: HopHeader) -> float:

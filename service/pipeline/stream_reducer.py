@@ -10,11 +10,12 @@ from doastream.service.messages.block import Block
 from doastream.service.messages.header import MAX_MAGNITUDE
 from doastream.service.messages.hop import Hop, HopHeader
 from doastream.service.messages.rejection import Reason, Rejected
+from doastream.service.pipeline.array import Array, Span
 from doastream.service.pipeline.band import Band
 from doastream.service.pipeline.continuity import Continuity, Step, Tuning
 from doastream.service.pipeline.gate import open_spans
 from doastream.service.pipeline.settings import DEFAULT_HOP_S, NOMINAL_RATE_HZ, StreamSettings
-from doastream.service.pipeline.suitability import check_reducible, check_suitable
+from doastream.service.pipeline.suitability import check_reducible
 
 INT16_FULL_SCALE = 32767
 CLIPPING_SHARE = 0.999  # Of full scale: a 12-bit converter that fills 16 bits stops at 32752.
@@ -40,12 +41,14 @@ class StreamReducer:
         step, tuning = self.continuity.inspect(message.header)
         if message.header.sample_index + message.snapshots >= 2**63:
             raise Rejected(Reason.HEADER, "sample_index must stay below 2**63")
-        is_block = isinstance(message, Block)
-        if settings is not self._settings or tuning != self.continuity.tuning or is_block != bool(self._bands):
-            try:
-                (check_reducible if is_block else check_suitable)(settings, tuning)
-            except ValueError as error:
-                raise Rejected(Reason.SETTINGS, f"stream {self._stream}: {error}") from None
+        try:
+            if isinstance(message, Hop):
+                span = Span.of(message.header)._replace(center_frequency_hz=tuning.center_frequency_hz)
+                Array(settings, span)
+            elif settings is not self._settings or tuning != self.continuity.tuning or not self._bands:
+                check_reducible(settings, tuning)
+        except ValueError as error:
+            raise Rejected(Reason.SETTINGS, f"stream {self._stream}: {error}") from None
         entering = self._enter(message, step, tuning, settings, settings_number)
         if isinstance(message, Hop):
             message.check_scatter()
@@ -138,21 +141,22 @@ class StreamReducer:
         flags, self._flags = tuple(sorted(self._flags)), set()
         for name, band in self._bands.items():
             if count := band.sum.count:
-                scatter, effective_count, _ = band.take(elapsed_s)
+                scatter, effective_count, holds_dc = band.take(elapsed_s)
                 header = HopHeader(
                     v=1,
                     kind="hop",
                     elements=tuning.elements,
                     sample_index=start,
                     sample_rate_hz=tuning.sample_rate_hz,
-                    center_frequency_hz=band.center_frequency_hz,
+                    center_frequency_hz=band.span.center_frequency_hz,
                     time_ns=self._time_ns,
                     end=end,
                     snapshots=snapshots,
                     count=count,
                     effective_count=effective_count,
-                    bandwidth_hz=band.bandwidth_hz,
-                    flags=flags,
+                    bandwidth_hz=band.span.bandwidth_hz,
+                    offset_hz=band.span.offset_hz,
+                    flags=(*flags, Flag.DC_OFFSET) if holds_dc else flags,
                     run=self._run,
                     seq=self._next_seq(name),
                     settings_number=self._settings_number,
