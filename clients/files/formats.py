@@ -112,9 +112,9 @@ def _completed(recording: Recording, options: FileOptions) -> Recording:
     """Check a recording against the options and the limits, and give it the rate and frequency that the user stated."""
     elements = recording.elements
     if options.elements not in (None, elements):
+        cure = "if each file holds all the channels, say so with --layout" if options.dtype else "leave the flag out"
         raise ValueError(
-            f"--elements is {options.elements}, but this is {elements} channels ({recording.form}); "
-            "if each of several bare files holds all the channels, say so with --layout"
+            f"--elements is {options.elements}, but this is {elements} channels ({recording.form}); {cure}"
         )
     if not MIN_ELEMENTS <= elements <= MAX_ELEMENTS:
         cure = "give the files of all the channels together" if elements == 1 else "check --elements"
@@ -134,6 +134,6 @@ def _completed(recording: Recording, options: FileOptions) -> Recording:
         )
     notes = [*recording.notes, *direction_notes(positions_m)]
     recording = replace(recording, segments=segments, notes=notes, positions_m=positions_m)
-    if recording.spacing_m and not all(segment.center_frequency_hz for segment in segments):
+    if recording.spacing_m and not recording.center_frequency_hz:
         raise ValueError("it states its spacing in metres, but not its frequency; give --center-frequency")
     return recording

@@ -13,7 +13,7 @@ from doastream.clients.files.recording import Recording, Segment, cut_short
 from doastream.clients.files.region import Region
 from doastream.clients.files.sample_types import SampleType
 from doastream.clients.files.samples import interleaved
-from doastream.clients.files.timeline import Timeline, positive
+from doastream.clients.files.timeline import TIME_ROUNDING_NS, Timeline, positive
 
 _FIXED_BYTES = 149
 _MAX_HEADER_BYTES = 16 << 20
@@ -34,13 +34,18 @@ def is_gnuradio_meta(path: Path) -> bool:
 
 def read_gnuradio_meta(path: Path, options: FileOptions, alone: bool) -> list[Recording]:
     segments, notes, timeline, frequency_hz = [], list[str](), Timeline(), None
+    # Only a radio's own stamp shows an overflow. Without one the sink repeats the last header's time if a tag
+    # ended that segment, and advances it if its size did; so after any tag its times run late.
+    echoes_ns: list[int] = []
     for header, region in _headed_regions(path, notes):
         kind, elements = _item(header)
         timeline.set_rate(positive(header.get("rx_rate")))
-        if (device_ns := pmt.time_ns(header.get("rx_time"))) is not None:
-            timeline.stamp(device_ns)
         frequency_hz = positive(header.get("rx_freq")) or frequency_hz
         samples = interleaved(region, kind, elements)
+        if (device_ns := pmt.time_ns(header.get("rx_time"))) is not None:
+            if all(abs(device_ns - echo_ns) > TIME_ROUNDING_NS for echo_ns in echoes_ns):
+                timeline.stamp(device_ns)
+            echoes_ns = [device_ns, device_ns + timeline.duration_ns(samples.snapshots)]
         segments.append(
             Segment(samples, timeline.sample_index, timeline.time_ns, timeline.sample_rate_hz, frequency_hz)
         )

@@ -44,11 +44,12 @@ class Matrix:
 
     @classmethod
     def oriented(cls, shape: tuple[int, ...], options: FileOptions, *, column_major: bool, alone: bool) -> "Matrix":
-        """Find the elements' axis. Among several files (not `alone`), a vector is one channel."""
+        """Find the elements' axis. Among several files, a vector is a channel unless it may be one snapshot."""
         if not shape or min(shape) < 1:
             raise ValueError(f"its array has the shape {shape}, and so no snapshots")
-        shape = shape if len(shape) > 1 else (*shape, 1)
-        if not alone and max(shape) == math.prod(shape):
+        flat, shape = len(shape) == 1, shape if len(shape) > 1 else (*shape, 1)
+        vector = max(shape) == math.prod(shape)
+        if not alone and vector and (flat or options.elements) and options.elements not in shape:
             return cls(shape, shape.index(1), column_major)
         if options.elements is not None:
             if options.elements not in shape:

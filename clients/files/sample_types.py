@@ -55,21 +55,26 @@ class SampleType:
         if kind == "u" and width > 1:
             values = (values ^ (1 << (8 * width - 1))).view(f"i{width}")
         if width > 2:
-            return np.multiply(values, 2.0 ** (1 - 8 * width), dtype="<f4").view(CF32)
+            return _times(values, 2.0 ** (1 - 8 * width), "<f4").view(CF32)
         if width == 2:
             return values.astype("<i2", copy=False).view(CI16)
         if kind == "i":
-            return np.multiply(values, 256, dtype="<i2").view(CI16)
-        widened = np.multiply(values, 257, dtype="<u2")  # Puts 127.5, an unsigned byte's true zero, at mid-scale.
+            return _times(values, 256, "<i2").view(CI16)
+        widened = _times(values, 257, "<u2")  # Puts 127.5, an unsigned byte's true zero, at mid-scale.
         widened ^= 0x8000
         return widened.view(CI16)
+
+
+def _times(values: NDArray[Any], factor: float, dtype: str) -> NDArray[Any]:
+    """Convert and scale in one pass."""
+    return np.asarray(np.multiply(values, factor, dtype=dtype))
 
 
 def as_complex(items: NDArray[Any]) -> NDArray[np.complex64]:
     """Return CF32 or CI16 items as complex numbers with a full scale of 1."""
     if items.dtype == CF32:
         return items
-    return np.multiply(np.ascontiguousarray(items).view("<i2"), 2.0**-15, dtype="<f4").view(CF32)
+    return _times(np.ascontiguousarray(items).view("<i2"), 2.0**-15, "<f4").view(CF32)
 
 
 def as_snapshots(items: NDArray[Any]) -> NDArray[Any]:

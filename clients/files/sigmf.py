@@ -23,7 +23,7 @@ from doastream.clients.files.sigmf_metadata import Capture, Collection, Metadata
 from doastream.clients.files.timeline import UNIX_TIMES_NS, positive
 
 META, DATA, COLLECTION = ".sigmf-meta", ".sigmf-data", ".sigmf-collection"
-_TIME_ROUNDING_NS = 1000  # Most writers stop at microseconds.
+_DATETIME_STEP_NS = 1000  # Most writers stop at microseconds.
 
 Folder = Callable[[str], Region | None]  # Finds a file by name, in a real folder or in an archive's.
 
@@ -146,7 +146,7 @@ def _segments(
     for capture, following in zip(captures, [*captures[1:], None], strict=True):
         header_bytes += capture.header_bytes
         start_byte = (capture.start - origin) * snapshot_bytes + header_bytes
-        region = data.part(start_byte, following and (following.start - capture.start) * snapshot_bytes)
+        region = data.part(start_byte, (following.start - capture.start) * snapshot_bytes if following else None)
         if not truncated and (start_byte > data.size or region.size % snapshot_bytes):
             notes += cut_short(region.size % snapshot_bytes) or ["truncated: its last captures lie beyond its samples"]
             truncated = True
@@ -175,4 +175,4 @@ def _is_pause(capture: Capture, following: Capture, rate_hz: float | None) -> bo
     if following.global_index is not None or capture.time_ns is None or following.time_ns is None or not rate_hz:
         return False
     expected_ns = (following.start - capture.start) * 1e9 / rate_hz
-    return abs(following.time_ns - capture.time_ns - expected_ns) > _TIME_ROUNDING_NS + 1e9 / rate_hz
+    return abs(following.time_ns - capture.time_ns - expected_ns) > _DATETIME_STEP_NS + 1e9 / rate_hz

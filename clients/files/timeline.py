@@ -1,16 +1,16 @@
 """A radio's place in time, from which its overflows are counted."""
 
-import math
 from typing import Any
 
 # Radios count from power-on unless they are told the time, so only these years, 2001 to 2242, are taken as Unix time.
 UNIX_TIMES_NS = range(10**18, 2**33 * 10**9)
+TIME_ROUNDING_NS = 2  # Between two times that were each rounded. At 1 GS/s it would pass for lost snapshots.
 LONGEST_OVERFLOW_S = 3600  # A longer jump means that the clock was set.
 
 
 def positive(value: Any) -> float | None:
-    """Return a stated rate or frequency, or None for the zero that recorders write when they do not know."""
-    return float(value) if isinstance(value, int | float) and 0 < value < math.inf else None
+    """Return a stated rate or frequency, or None for an impossible one, such as the zero that means unknown."""
+    return float(value) if isinstance(value, int | float) and 1e-3 <= value <= 1e15 else None
 
 
 class Timeline:
@@ -26,7 +26,7 @@ class Timeline:
         expected_ns, lost = self._device_ns(), 0
         if expected_ns is not None and self.sample_rate_hz:
             late_s = (device_ns - expected_ns) / 1e9
-            if abs(late_s) > 2e-9:  # Times are whole nanoseconds, which at 1 GS/s is a snapshot.
+            if abs(device_ns - expected_ns) > TIME_ROUNDING_NS:
                 late = round(late_s * self.sample_rate_hz)
                 lost = late if late >= 0 and late_s < LONGEST_OVERFLOW_S else 1
         self.sample_index += lost
@@ -55,12 +55,12 @@ class Timeline:
         device_ns = self._device_ns()
         return device_ns if device_ns is not None and device_ns in UNIX_TIMES_NS else None
 
+    def duration_ns(self, snapshots: int) -> int:
+        return round(snapshots * 1e9 / self.sample_rate_hz) if self.sample_rate_hz else 0
+
     def _device_ns(self) -> int | None:
         if self._stamp is None:
             return None
         index, device_ns = self._stamp
-        if index == self.sample_index:
-            return device_ns
-        return (
-            device_ns + round((self.sample_index - index) * 1e9 / self.sample_rate_hz) if self.sample_rate_hz else None
-        )
+        known = self.sample_rate_hz or index == self.sample_index
+        return device_ns + self.duration_ns(self.sample_index - index) if known else None

@@ -19,6 +19,7 @@ from tests.clients.captures import (
     meta_header,
     opened,
     places,
+    runs,
     save_every_way,
     scene,
     write_mat73,
@@ -117,6 +118,15 @@ def test_a_file_per_channel_is_taken_in_numeric_order(tmp_path, suffix):
 
     np.testing.assert_array_equal(joined(recording.blocks(100)), x[:, :280])
     assert f"truncated: rx_ch10{suffix} has only 280" in recording.summary
+
+
+def test_several_short_columns_are_snapshots_unless_elements_counts_the_files(tmp_path):
+    paths = [tmp_path / f"{number}.npy" for number in range(4)]
+    for path, row in zip(paths, X, strict=True):
+        np.save(path, row[:64, None])
+
+    assert [(each.elements, each.snapshots) for each in open_recordings(paths)] == [(64, 1)] * 4
+    np.testing.assert_array_equal(joined(opened(*paths, elements=4).blocks()), X[:, :64])
 
 
 def test_a_missing_channel_file_is_not_taken_for_interleaved_samples(tmp_path):
@@ -238,6 +248,20 @@ def test_a_meta_file_shows_its_overflow_and_retune_even_if_left_open(tmp_path):
     assert places(blocks) == [(0, 1000, False), (1300, 500, True)]
     assert [block.header.center_frequency_hz for block in blocks] == [9e8, 8e8]
     assert blocks[1].header.time_ns == START_S * 10**9 + 251_300_000
+
+
+def test_a_meta_file_s_stale_times_are_not_taken_for_overflows(tmp_path):
+    # As GNU Radio 3.10 writes them: tags end the segments of 7 and 180, and the size limit those of 300.
+    segments = [(0, 7, 0.5), (7, 307, 0.5), (307, 487, 0.5003), (487, 787, 0.5003), (787, 1000, 0.5006)]
+    parts = [(X[:, start:stop], time_s) for start, stop, time_s in [*segments, (1000, 1500, 0.50125)]]
+    (tmp_path / "x.dat").write_bytes(b"".join(meta_header(x, time_s) + x.T.tobytes() for x, time_s in parts))
+
+    blocks = list(opened(tmp_path / "x.dat").blocks())
+
+    assert runs(blocks) == [(0, 1000), (1250, 1750)]
+    assert {block.header.time_ns - 1000 * block.header.sample_index for block in blocks} == {
+        START_S * 10**9 + 5 * 10**8
+    }
 
 
 def test_kraken_files_skip_calibration_and_padding_and_show_dropped_frames(tmp_path):
