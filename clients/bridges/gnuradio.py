@@ -1,0 +1,192 @@
+"""GNU Radio's ZMQ PUB Sink and PUSH Sink, fed a vector stream in which one item is one snapshot."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from doastream.clients.bridges.outbox import Outbox, Send
+from doastream.clients.bridges.reconnect import RadioLost, tell
+from doastream.clients.files import pmt
+from doastream.clients.files.sample_types import SampleType
+from doastream.clients.files.timeline import Timeline, positive
+from doastream.service.messages.header import MAX_FRAME_BYTES
+
+_TAG_MAGIC = bytes.fromhex("f05f01")  # With the header's version.
+_POLL_MS = 100
+_SILENCE_S = 5.0
+_SOCKET_OPTIONS = {
+    zmq.LINGER: 0,
+    zmq.MAXMSGSIZE: MAX_FRAME_BYTES,
+    zmq.RECONNECT_IVL: 3 * _POLL_MS,  # So that a disconnection is seen before the next flowgraph's samples arrive.
+    zmq.TCP_KEEPALIVE: 1,  # A host that loses power closes no connection.
+    zmq.TCP_KEEPALIVE_IDLE: 5,
+    zmq.TCP_KEEPALIVE_INTVL: 1,
+}
+
+
+@dataclass(frozen=True)
+class Message:
+    offset: int | None  # The flowgraph's count of the first item; None without Pass Tags.
+    tags: dict[int, dict[str, Any]]  # By the item's offset, then by key.
+    payload: memoryview
+
+    @classmethod
+    def parse(cls, frame: bytes, *, surely_tagged: bool) -> "Message":
+        if frame.startswith(_TAG_MAGIC):
+            try:
+                return cls._parse_tagged(frame)
+            except ValueError:
+                if surely_tagged or len(frame) % 2:  # Otherwise these are samples that happen to begin like a header.
+                    raise
+        return cls(None, {}, memoryview(frame))
+
+    @classmethod
+    def _parse_tagged(cls, frame: bytes) -> "Message":
+        reader, tags = pmt.PmtReader(frame), dict[int, dict[str, Any]]()
+        offset, count = reader.unpack("<3xQQ")
+        for _ in range(count):
+            (item,), key, value, _source = reader.unpack("<Q"), reader.value(), reader.value(), reader.value()
+            if key in ("rx_time", "rx_rate", "rx_freq"):
+                tags.setdefault(item, {}).setdefault(key, value)  # Every channel brings its own copy.
+        if offset >= 2**62:
+            raise ValueError("a GNU Radio header holds an impossible offset")
+        return cls(offset, tags, memoryview(frame)[reader.position :])
+
+
+class Flowgraph:
+    """Turns one sink's messages into blocks. A given rate overrides the tags, which decimation leaves stale."""
+
+    def __init__(
+        self,
+        send: Send,
+        stream: str,
+        elements: int,
+        kind: SampleType,
+        sample_rate_hz: float | None = None,
+        center_frequency_hz: float | None = None,
+    ) -> None:
+        self.outbox = Outbox(send, stream, sample_rate_hz, center_frequency_hz, kind.full_scale)
+        self._elements, self._kind, self._given_rate_hz = elements, kind, sample_rate_hz
+        self._last: range | None = None  # The offsets of the last tagged message's items.
+        self._started = False
+
+    @property
+    def tagged(self) -> bool:
+        return self._last is not None
+
+    def take(self, frames: Sequence[bytes]) -> None:
+        try:
+            message = Message.parse(frames[-1], surely_tagged=self.tagged)
+        except ValueError as error:
+            tell("dropped a message, whose samples will count as lost: %s", error)
+            return
+        snapshot_bytes = self._elements * self._kind.size
+        if len(message.payload) % snapshot_bytes:
+            raise ValueError(
+                f"GNU Radio sent {len(message.payload)} bytes, which are not whole snapshots of {self._elements} "
+                f"{self._kind} samples; --elements and --dtype must match the sink's vector length and type"
+            )
+        items = self._kind.decode(np.frombuffer(message.payload, np.uint8).reshape(-1, snapshot_bytes))
+        if message.offset is None:
+            self._last = None
+        else:
+            self._follow(range(message.offset, message.offset + len(items)))
+        start = 0
+        for offset, tags in sorted(message.tags.items()):
+            if self._last and offset in self._last:
+                self.outbox.add(items[start : offset - self._last.start])
+                start = offset - self._last.start
+                self._apply(tags, opening=not self._started and not start)
+        self.outbox.add(items[start:])
+        self._started = True
+
+    def disconnected(self) -> None:
+        """With tags, the next offset tells what was missed. Without, the stream can only start again."""
+        self.outbox.flush()
+        if not self.tagged:
+            self._restart(0)
+
+    def _restart(self, sample_index: int) -> None:
+        self.outbox.flush()
+        self.outbox.timeline = Timeline(self.outbox.timeline.sample_rate_hz)
+        self.outbox.timeline.sample_index = sample_index
+        self._started = False
+
+    def _follow(self, offsets: range) -> None:
+        last, self._last = self._last, offsets
+        if last is None or offsets.start <= last.start < last.stop:
+            self._restart(offsets.start)
+        elif offsets.start >= last.stop:
+            self.outbox.timeline.sample_index += offsets.start - last.stop
+        elif len(last) * self._elements % (offsets.start - last.start):
+            self._restart(offsets.start)
+        else:
+            length = len(last) * self._elements // (offsets.start - last.start)
+            raise ValueError(
+                f"the sink's vectors hold {length} {self._kind} samples, but --elements is {self._elements}"
+            )
+
+    def _apply(self, tags: dict[str, Any], *, opening: bool) -> None:
+        timeline = self.outbox.timeline
+        if (device_ns := pmt.time_ns(tags.get("rx_time"))) is not None:
+            if not opening and not timeline.has_clock:
+                tell(
+                    "the radio overflowed or retuned; with no earlier rx_time and rate, it counts as one lost snapshot"
+                )
+                timeline.skip_unknown()
+            if lost := timeline.stamp(device_ns):
+                tell("the radio overflowed and lost %d snapshots", lost)
+        timeline.set_rate(self._given_rate_hz or positive(tags.get("rx_rate")))
+        self.outbox.center_frequency_hz = positive(tags.get("rx_freq")) or self.outbox.center_frequency_hz
+
+
+def listen(flowgraph: Flowgraph, endpoint: str, *, push: bool, key: str | None) -> NoReturn:
+    """Feed the flowgraph's messages to `flowgraph` until the sink disconnects, then raise RadioLost."""
+    socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PULL if push else zmq.SUB)
+    with socket:
+        for option, value in _SOCKET_OPTIONS.items():
+            socket.set(option, value)
+        if not push:
+            socket.subscribe(key or "")
+        with socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED) as monitor:
+            try:
+                socket.connect(endpoint)
+            except zmq.ZMQError as error:
+                raise ValueError(f"{endpoint!r} is not an address like tcp://127.0.0.1:5600") from error
+            _relay(flowgraph, socket, monitor, endpoint, key)
+
+
+def _relay(
+    flowgraph: Flowgraph, socket: zmq.Socket[bytes], monitor: zmq.Socket[bytes], endpoint: str, key: str | None
+) -> NoReturn:
+    heard_at, agreed, announced = time.monotonic(), False, False
+    while True:
+        try:
+            frames = socket.recv_multipart(zmq.NOBLOCK)
+        except zmq.Again:
+            flowgraph.outbox.flush()
+            if socket.poll(_POLL_MS):
+                continue
+            while monitor.poll(0):
+                if recv_monitor_message(monitor)["event"] != zmq.EVENT_DISCONNECTED:
+                    agreed = True
+                    continue
+                flowgraph.disconnected()
+                if agreed:
+                    raise RadioLost("the flowgraph stopped") from None
+                raise RadioLost("it is another kind of sink; --push is for a PUSH Sink only") from None
+            if time.monotonic() - heard_at > _SILENCE_S:
+                tell("%s: no samples; is the flowgraph running, with this address%s?", endpoint, " and key" * bool(key))
+            continue
+        if key is None or frames[0] == key.encode():  # A subscription matches by prefix: ch1 admits ch10.
+            flowgraph.take(frames)
+            heard_at = time.monotonic()
+            if not announced:
+                announced = True
+                advice = "" if flowgraph.tagged else "; without Pass Tags, lost samples cannot be noticed"
+                tell("%s: receiving%s", endpoint, advice)
