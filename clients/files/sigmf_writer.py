@@ -9,11 +9,11 @@ from typing import Any
 
 from doastream.clients.files.sigmf import DATA, META
 from doastream.clients.files.sigmf_metadata import UNIX_EPOCH
+from doastream.clients.files.timeline import TIME_ROUNDING_NS
 from doastream.service.messages.block import Block, BlockHeader
 from doastream.service.pipeline.continuity import Continuity, Step, Tuning
 
 _TAIL = b"\n]}\n"
-_TIME_ROUNDING_NS = 2
 
 
 class SigmfWriter:
@@ -74,7 +74,7 @@ class SigmfWriter:
         implied_ns = self._capture.time_ns(header.sample_index)
         if time_ns is None or implied_ns is None:
             return time_ns == implied_ns
-        return abs(time_ns - implied_ns) <= _TIME_ROUNDING_NS
+        return abs(time_ns - implied_ns) <= TIME_ROUNDING_NS
 
     def _begin_recording(self, block: Block, tuning: Tuning) -> None:
         self.close()
