@@ -1,6 +1,7 @@
 """Every ingest and worker that this API follows, and the way to the pair that carries a stream."""
 
 import asyncio
+import json
 from http import HTTPStatus
 from typing import TypeVar
 
@@ -24,6 +25,7 @@ Report = TypeVar("Report", bound=BaseModel)
 class Fleet:
     def __init__(self, settings: ServiceSettings, sockets: Sockets) -> None:
         self.settings, self._links = settings, settings.followed_links
+        self.stopping = False  # Answers that never end, such as event streams, watch this.
         self.estimates = Estimates(sockets, self._links)
         self._ingests = {link: Control(sockets, link, "ingest") for link in self._links}
         self._workers = {link: Control(sockets, link, "worker") for link in self._links}
@@ -45,11 +47,11 @@ class Fleet:
         """Make every pair that knows the stream forget it: it may have moved from one to another."""
         pairs = await asyncio.gather(*map(self._reports, self._links))
         knowing = [pair.link for pair in pairs if stream in map(parent_stream, pair.streams)]
-        if not knowing and stream not in map(parent_stream, self.estimates.newest):
-            raise not_found(stream, explain(pairs, self.settings.stale_after_s))
-        for link in knowing or [await self._link_of(stream)]:
-            await self._workers[link].ask(Verb.FORGET, stream)
+        saved = [json.loads(await self._workers[link].ask(Verb.FORGET, stream)) for link in knowing or self._links]
+        cached = stream in map(parent_stream, self.estimates.newest)
         self.estimates.forget(stream)
+        if not (knowing or cached or any(saved)):
+            raise not_found(stream, explain(pairs, self.settings.stale_after_s))
 
     async def _link_of(self, stream: str) -> Link:
         if len(self._links) == 1:

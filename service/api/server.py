@@ -10,7 +10,7 @@ import uvloop
 from doastream.service.addresses import is_loopback, split_address
 from doastream.service.api.app import create_app
 from doastream.service.api.fleet import Fleet
-from doastream.service.processes.lifeline import BEAT_S, READY, Lifeline
+from doastream.service.processes.lifeline import BEAT_S, Lifeline
 from doastream.service.processes.sockets import Sockets
 from doastream.service.settings import ServiceSettings
 
@@ -51,14 +51,14 @@ async def _serve(settings: ServiceSettings, sockets: Sockets, listener: socket.s
     announcing = asyncio.create_task(_announce(server, fleet, lifeline))
     while not serving.done():
         lifeline.beat()
-        server.should_exit |= lifeline.stopping
+        fleet.stopping = server.should_exit = server.should_exit or lifeline.stopping
         await asyncio.wait([serving], timeout=BEAT_S)
     announcing.cancel()
     await serving
 
 
 async def _announce(server: uvicorn.Server, fleet: Fleet, lifeline: Lifeline) -> None:
-    """Tell the supervisor when its own pair, which comes first, can answer a block."""
-    while lifeline.supervised and not (server.started and (await fleet.status()).pairs[0].ready):
+    """A supervisor wants to hear only when its own pair, which comes first, can answer a block."""
+    while not server.started or (lifeline.supervised and not (await fleet.status()).pairs[0].ready):
         await asyncio.sleep(READY_POLL_S)
-    lifeline.tell(READY)
+    lifeline.announce(f"Serving {fleet.settings.url}/")

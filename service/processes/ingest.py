@@ -84,7 +84,10 @@ class Ingest:
         return self._loop.warm and self._configured
 
     def run(self) -> None:
+        announcement = f"Taking blocks at {self._settings.ingest}"
         while not self._lifeline.stopping:
+            if self._ready:
+                self._lifeline.announce(announcement)
             events = self._loop.wait(
                 [
                     (self._worker, zmq.POLLIN | zmq.POLLOUT if self._backlog else zmq.POLLIN),

@@ -2,11 +2,15 @@
 
 import contextlib
 import faulthandler
+import gc
+import logging
 import os
 import signal
 import socket
 import threading
 import time
+
+log = logging.getLogger(__name__)
 
 BEAT_S = 0.25
 STOP_GRACE_S = 5.0
@@ -18,7 +22,7 @@ class Lifeline:
     def __init__(self, hang_timeout_s: float, supervisor: socket.socket | None = None) -> None:
         self.stopping, self.supervised = False, supervisor is not None
         self._hang_timeout_s, self._supervisor = hang_timeout_s, supervisor
-        self._next_beat_s = 0.0
+        self._next_beat_s, self._announced = 0.0, False
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._stop)
         if supervisor:
@@ -30,9 +34,18 @@ class Lifeline:
             self._next_beat_s = now_s + BEAT_S
             # This prints where the process hung and exits, even while compiled code holds the interpreter's lock.
             faulthandler.dump_traceback_later(self._hang_timeout_s, exit=True)
-            self.tell(ALIVE)
+            self._tell(ALIVE)
 
-    def tell(self, news: bytes) -> None:
+    def announce(self, text: str) -> None:
+        """Say, the first time only, that the process is ready."""
+        if not self._announced:
+            self._announced = True
+            gc.freeze()  # Searching the libraries' many objects for garbage would stall a window now and then.
+            self._tell(READY)
+            if not self.supervised:
+                log.info("%s", text)
+
+    def _tell(self, news: bytes) -> None:
         if self._supervisor:
             with contextlib.suppress(OSError):
                 self._supervisor.send(news, socket.MSG_DONTWAIT)

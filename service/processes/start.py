@@ -1,6 +1,7 @@
 """Runs one of the three processes, alone or under a supervisor."""
 
 import faulthandler
+import gc
 import importlib
 import os
 import socket
@@ -18,10 +19,12 @@ MODULES = {
 }
 # The matrices are too small to gain from BLAS's threads, which would spin on the cores of the other processes.
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+YOUNG_OBJECTS = 20_000  # Between collections. With the default, start-up spends much of its time on them.
 
 
 def run_process(name: str, settings: ServiceSettings, supervisor: socket.socket | None = None) -> None:
     log_as(name)
+    gc.set_threshold(YOUNG_OBJECTS)
     os.environ.update(ONE_THREAD)  # For libraries that load later.
     threadpool_limits(1)
     lifeline = Lifeline(settings.hang_timeout_s, supervisor)

@@ -82,9 +82,9 @@ class StateFolder:
     def save_coupling(self, stream: str, coupling: SavedCoupling) -> None:
         self._last_job = self._disk.submit(self._write, f"coupling/{stream}.json", coupling)
 
-    def remove_coupling(self, stream: str) -> None:
-        """Remove a stream's file and those of its sub-bands."""
-        self._disk.submit(self._remove, stream).result()
+    def remove_coupling(self, stream: str) -> bool:
+        """Remove a stream's file and those of its sub-bands. Return whether there were any."""
+        return self._disk.submit(self._remove, stream).result()
 
     def close(self) -> None:
         self._disk.shutdown()
@@ -123,13 +123,15 @@ class StateFolder:
         except OSError as error:
             self._cannot_write(error)
 
-    def _remove(self, stream: str) -> None:
+    def _remove(self, stream: str) -> bool:
+        paths = []
         try:
-            for path in self.folder.glob("coupling/*.json") if self.folder else ():
-                if stream in (path.stem, parent_stream(path.stem)):
-                    path.unlink()
+            every = self.folder.glob("coupling/*.json") if self.folder else ()
+            for path in (paths := [path for path in every if parent_stream(path.stem) == stream]):
+                path.unlink()
         except OSError as error:
             self._cannot_write(error)
+        return bool(paths)
 
     def _cannot_write(self, error: OSError) -> None:
         self._unwritable = f"cannot save to {self.folder}: {error.strerror}; make room, or choose another --state-dir"

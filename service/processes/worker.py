@@ -94,6 +94,7 @@ class Worker:
             if frames == [b""]:  # Ingest has connected.
                 self._ingest = peer
                 self._send_settings()
+                self._lifeline.announce(f"Publishing estimates at {self._settings.publish}")
             else:
                 hop = Hop.decode(frames)
                 self._backlog.add(hop.stream, hop, hop.scatter.nbytes)
@@ -152,22 +153,27 @@ class Worker:
         return self._settings_of(stream)
 
     def _reset_coupling(self, stream: str) -> None:
-        self._follower.reset_coupling(stream)
-        self._state.remove_coupling(stream)
+        """This also serves a stream that has not come back since the restart, and so has only a file."""
+        if not self._state.remove_coupling(stream) or self._follows(stream):
+            self._follower.reset_coupling(stream)
 
-    def _forget(self, stream: str) -> None:
+    def _follows(self, stream: str) -> bool:
+        return stream in map(parent_stream, self._follower.counters())
+
+    def _forget(self, stream: str) -> bytes:
+        """Answer whether the stream had a saved coupling, which no report would have shown."""
         self._tell_ingest(Verb.FORGET, stream)
         self._backlog.discard(lambda name: parent_stream(name) == stream)
         for name in [name for name in self._streams if parent_stream(name) == stream]:
             del self._streams[name]
-        if any(parent_stream(name) == stream for name in self._follower.counters()):
+        if self._follows(stream):
             self._follower.forget(stream)
-        self._state.remove_coupling(stream)
         configured = self._settings.pipeline.streams.get(stream)
         if self._pipeline.streams.get(stream) != configured:
             without = self._pipeline.without(stream)
             restored = without.streams | ({stream: configured} if configured else {})
             self._adopt(without.model_copy(update={"streams": restored}))
+        return json.dumps(self._state.remove_coupling(stream)).encode()
 
     def _adopt(self, pipeline: PipelineSettings) -> None:
         self._pipeline = pipeline

@@ -50,6 +50,8 @@ def earlier(tmp_path_factory):
     with running(state_dir=state_dir) as service:
         service.client.patch("/v1/streams/roof/settings", json={"heading_deg": 90}).raise_for_status()
         settled = [Radio(service, stream).measure(200, center_frequency_hz=3.5e9) for stream in ("roof", "retuned")]
+        for stream in ("reset", "forgotten"):
+            Radio(service, stream).measure()
         children = family(service)
         service.process.terminate()
         code = service.process.wait(30)
@@ -73,6 +75,12 @@ def test_the_coupling_comes_back_for_the_same_frequency_only(earlier, service):
     assert same["coupling"]["std"][1] < 1.5 * earlier.std
     assert (same["settings_number"], same["sources"][0]["bearing_deg"] is None) == (1, False)
     assert Radio(service, "retuned").measure(4, center_frequency_hz=2.4e9)["coupling"]["std"][1] > 3 * earlier.std
+
+
+@pytest.mark.parametrize("path", ["reset/coupling", "forgotten"])
+def test_a_saved_coupling_can_be_dropped_before_its_stream_returns(earlier, service, path):
+    assert [service.client.delete(f"/v1/streams/{path}").status_code for _ in range(2)] == [204, 404]
+    assert not (earlier.state_dir / f"coupling/{path.partition('/')[0]}.json").exists()
 
 
 def test_a_damaged_state_file_is_reported_and_its_stream_starts_afresh(service):

@@ -58,7 +58,7 @@ def rig(monkeypatch):
     may_warm, warm_up = threading.Event(), worker.warm_up_follower
     monkeypatch.setattr(worker, "warm_up_follower", lambda: may_warm.wait() and warm_up())
     monkeypatch.setattr(worker, "SAVE_EVERY_S", 0.05)
-    lifeline = SimpleNamespace(stopping=False, beat=lambda: None)
+    lifeline = SimpleNamespace(stopping=False, beat=lambda: None, announce=print)
     with tempfile.TemporaryDirectory() as folder:
         places = {"link": f"ipc://{folder}", "publish": f"ipc://{folder}/out", "state_dir": f"{folder}/state"}
         settings = ServiceSettings(**places, max_delay_s=0.1)
