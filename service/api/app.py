@@ -9,21 +9,26 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 
-from doastream.service.api import changes, health, results
+from doastream.service.api import changes, dashboard, following, health, results
 from doastream.service.api.fleet import Fleet
 from doastream.service.api.guard import GUARDED, Guard
+from doastream.service.api.history import History
 from doastream.service.api.routing import RawJSON
+from doastream.service.api.sharing import Sharing
 from doastream.service.messages.control import problems_json
 
-ROUTERS = [results.router, changes.router, health.router]
+ROUTERS = [results.router, following.router, changes.router, health.router, dashboard.router]
 
 
 def create_app(fleet: Fleet) -> FastAPI:
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, object]]:
-        following = asyncio.create_task(fleet.estimates.follow())
-        yield {"fleet": fleet}
-        following.cancel()
+        history, truths = History(), dashboard.Truths(fleet.settings.max_streams)
+        fleet.estimates.listeners.append(history.add)
+        fleet.estimates.on_forget += [history.forget, truths.forget]
+        listening = asyncio.create_task(fleet.estimates.follow())
+        yield {"fleet": fleet, "history": history, "truths": truths}
+        listening.cancel()
 
     app = FastAPIOffline(
         title="doastream",
@@ -36,6 +41,8 @@ def create_app(fleet: Fleet) -> FastAPI:
     )
     for router in ROUTERS:
         app.include_router(router)
+    app.mount("/page", dashboard.PageFiles())
+    app.add_middleware(Sharing)  # Added first, so that it runs inside the guard.
     app.add_middleware(Guard, settings=fleet.settings)
     if fleet.settings.token:
         _declare_token(app)

@@ -1,0 +1,87 @@
+"""The page, and the routes that exist for its sake: the flags' explanations and the truth to compare with."""
+
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel
+
+from doastream.dsp.flags import ADVICE, Flag
+from doastream.service.api.routing import Problem, RawJSON, StreamOrBandId
+from doastream.service.messages.truth import Truth
+
+FOLDER = Path(__file__).parents[1] / "page"
+HEADERS = {
+    "Cache-Control": "no-cache",  # After an upgrade, a browser must not mix old modules with new ones.
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'",
+}
+
+router = APIRouter(tags=["page"])
+
+
+class PageFiles(StaticFiles):
+    def __init__(self) -> None:
+        super().__init__(directory=FOLDER)
+
+    def file_response(self, *arguments: Any, **options: Any) -> Response:
+        response = super().file_response(*arguments, **options)
+        response.headers.update(HEADERS)
+        return response
+
+
+class Truths:
+    """Each stream's truth, as JSON. It may come before its stream does, so the number of streams is limited here."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._json: dict[str, str] = {}
+
+    def get(self, stream: str) -> str:
+        return self._json.get(stream) or Truth(points=[]).model_dump_json()
+
+    def put(self, stream: str, known: Truth) -> None:
+        self.forget(stream)
+        if len(self._json) >= self._most:
+            self.forget(next(iter(self._json)))  # The one that was put longest ago.
+        self._json[stream] = Truth(points=sorted(known.points, key=lambda point: point.time_ns)).model_dump_json()
+
+    def forget(self, stream: str) -> None:
+        self._json.pop(stream, None)
+
+
+class FlagAdvice(BaseModel):
+    cause: str
+    cure: str
+
+
+@router.get("/", include_in_schema=False)
+async def page() -> FileResponse:
+    return FileResponse(FOLDER / "index.html", headers=HEADERS)
+
+
+@router.get(
+    "/v1/flags",
+    responses={200: {"content": {"application/json": {"example": {Flag.CLIPPING: ADVICE[Flag.CLIPPING]._asdict()}}}}},
+)
+async def flags() -> dict[Flag, FlagAdvice]:
+    """What each flag of an estimate means, and what to do about it."""
+    return {flag: FlagAdvice(cause=advice.cause, cure=advice.cure) for flag, advice in ADVICE.items()}
+
+
+@router.get("/v1/streams/{stream}/truth", response_model=Truth)
+async def truth(request: Request, stream: StreamOrBandId) -> RawJSON:
+    """The truth that was last put here."""
+    return RawJSON(request.state.truths.get(stream))
+
+
+@router.put(
+    "/v1/streams/{stream}/truth",
+    status_code=HTTPStatus.NO_CONTENT,
+    responses={400: {"model": Problem, "description": "The body is not text."}},
+)
+async def show_truth(request: Request, stream: StreamOrBandId, known: Truth) -> None:
+    """Have the page draw known angles beside the estimates. The estimator never sees them, and they are not saved."""
+    request.state.truths.put(stream, known)

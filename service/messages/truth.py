@@ -1,0 +1,25 @@
+"""What a simulator or a survey knows to be true, for the page to draw beside the estimates."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Angle = Annotated[float, Field(ge=-90, le=90)]
+
+
+class TruthPoint(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    time_ns: int = Field(0, ge=0, lt=2**63, description="Unix capture time.")
+    angles_deg: list[Angle] = Field(max_length=256, description="Of the sources that are on the air.")
+    coupling: list[tuple[float, float]] = Field([], max_length=256, description="Each tap as (re, im), from the 1.")
+
+
+class Truth(BaseModel):
+    """Angles move linearly from point to point. The first and the last point hold before and after them."""
+
+    model_config = ConfigDict(
+        extra="forbid", json_schema_extra={"examples": [{"points": [{"angles_deg": [-11.3, 20.0]}]}]}
+    )
+
+    points: list[TruthPoint] = Field(max_length=5000, description="Empty if no truth is known.")

@@ -1,0 +1,43 @@
+// Every reason for distrust in plain words. The words for the flags are the service's.
+
+import { fill, html, prose } from "../dom.js";
+import { middleS } from "../feed.js";
+import { counted, duration, sentenceCase } from "../format.js";
+
+const LINGER_S = 10; // A flag on one window would be gone before anybody had read it.
+const RECENT_REJECTION_S = 60;
+
+export function drawWarnings({ estimates, newest }, status, advice, stale) {
+  const agesS = new Map();
+  for (const estimate of estimates) {
+    for (const flag of estimate.flags) agesS.set(flag, middleS(newest) - middleS(estimate));
+  }
+  const items = [...agesS.keys()]
+    .filter((flag) => agesS.get(flag) < LINGER_S)
+    .sort()
+    .map((flag) => {
+      const { cause, cure } = advice[flag];
+      const current = newest.flags.includes(flag);
+      const channels = flag === "dead_channel" && current ? `: ${newest.excluded_channels.join(", ")}` : "";
+      const when = current ? "" : `, ${duration(Math.max(agesS.get(flag), 1))} ago`;
+      return item(current ? "warn" : "quiet", sentenceCase(flag) + channels + when, `${cause} ${cure}`);
+    });
+  const rejection = status.last_rejection;
+  if (rejection && rejection.age_s < RECENT_REJECTION_S) {
+    const total = Object.values(status.rejected).reduce((sum, count) => sum + count, 0);
+    const from = rejection.stream ? `, from ${rejection.stream}` : "";
+    items.push(item("warn", `${counted(total, "message")} rejected`, `The last${from}: ${rejection.detail}`));
+  }
+  if (!items.length) {
+    const fit = newest.sources.length ? ` The model explains ${(100 - 100 * newest.misfit).toFixed(1)}% of the signal.` : "";
+    items.push(item(stale ? "quiet" : "good", "None", `No flag is raised.${fit}`));
+  }
+  if (newest.spacing_assumed) {
+    const words = "Angles are right only if the elements are 0.5 wavelengths apart. Give `doastream serve --spacing`.";
+    items.push(item("quiet", "Spacing assumed", words));
+  }
+  if (newest.calibration !== null) items.push(item("quiet", "Calibration in use", newest.calibration));
+  fill("warnings", items);
+}
+
+const item = (tone, title, words) => html("li", {}, html("strong", { class: tone }, title), prose(words));

@@ -1,0 +1,27 @@
+// What the demo, or a survey, says is true at the time of an estimate.
+
+import { clamp } from "./chart.js";
+import { middleS } from "./feed.js";
+
+const SAME_SOURCE_DEG = 2;
+
+// Return { angles_deg, coupling }, or null if no truth is known.
+export function truthAt(feed, estimate) {
+  const points = feed.reports.truth?.points ?? [];
+  if (!points.length) return null;
+  const timeNs = 1e9 * middleS(estimate);
+  const next = points.findIndex((point) => point.time_ns > timeNs);
+  if (next <= 0) return points.at(next);
+  const [before, after] = [points[next - 1], points[next]];
+  const share = clamp((timeNs - before.time_ns) / (after.time_ns - before.time_ns), 0, 1);
+  const nearer = share < 0.5 ? before : after;
+  if (before.angles_deg.length !== after.angles_deg.length) return nearer;
+  const angles = before.angles_deg.map((angle, index) => angle + share * (after.angles_deg[index] - angle));
+  return { angles_deg: angles, coupling: nearer.coupling };
+}
+
+// Return the one of the angles that is the same source as `angleDeg`, if any is.
+export function counterpart(anglesDeg, angleDeg) {
+  const distance = (angle) => Math.abs(angle - angleDeg);
+  return anglesDeg.filter((angle) => distance(angle) < SAME_SOURCE_DEG).sort((a, b) => distance(a) - distance(b))[0];
+}
