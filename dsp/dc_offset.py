@@ -8,6 +8,8 @@ from doastream.dsp.array import Complex, Complex64
 
 MEMORY_S = 1.0
 SETTLING_S = 0.1  # Any sooner, a carrier some tens of Hz off centre would pass for an offset.
+_WATCHED_CHANNELS = 128
+_GROWTH = 1.3  # The watch looks again each time its count has grown by this, so short hops cost little.
 
 
 class DcOffset:
@@ -34,13 +36,41 @@ class DcOffset:
         self._seen_s += elapsed_s
 
 
-def holds_steady_source(scatter: Complex64, mean: Complex, count: int, effective_count: float) -> bool:
-    """Tell whether the mean is more than chance, and makes up most of the signal that comes from its direction."""
-    steady = float(np.vdot(mean, mean).real)
-    if not steady:
+class DcWatch:
+    """Tells whether the snapshots so far hold a steady source, for as long as `DcOffset` cannot remove it."""
+
+    def __init__(self, elements: int) -> None:
+        self._chosen = slice(None, None, math.ceil(elements / _WATCHED_CHANNELS))
+        size = len(range(elements)[self._chosen])
+        self._scatter, self._total = np.zeros((size, size), np.complex128), np.zeros(size, np.complex128)
+        self._count, self._effective_count, self._judged_count = 0, 0.0, 0
+        self._found = False
+
+    def update(self, scatter: Complex64, mean: Complex, count: int, effective_count: float) -> bool:
+        self._scatter += scatter[self._chosen, self._chosen]
+        self._total += count * mean[self._chosen]
+        self._count += count
+        self._effective_count += effective_count
+        if self._count >= _GROWTH * self._judged_count:
+            self._judged_count = self._count
+            self._found = _is_steady(self._scatter / self._count, self._total / self._count, self._effective_count)
+        return self._found
+
+
+def _is_steady(covariance: Complex, mean: Complex, count: float) -> bool:
+    """Point a beam along the mean, with nulls on other sources. Is its mean beyond chance, and most of its signal?"""
+    size = len(mean)
+    beyond_chance = size + 5 * math.sqrt(size) + 12  # By chance, count × power has the Gamma(size) distribution.
+    if count <= beyond_chance or not mean.any():
         return False
-    powers = scatter.diagonal().real.astype(np.float64)
-    both_triangles = 2 * np.vdot(mean, scatter @ mean).real - powers @ np.abs(mean) ** 2
-    beam = both_triangles / (steady * count)
-    beyond_chance = effective_count * steady > (2 * len(mean) + 30) * beam  # By chance, the ratio is about len(mean).
-    return bool(beyond_chance and 2 * steady > beam - powers.mean() / count)
+    values, vectors = np.linalg.eigh(covariance)
+    values = np.maximum(values, 1e-7 * values[-1] + np.finfo(np.float32).tiny)
+    is_noise = values <= 2 * (1 + math.sqrt(size / count)) ** 2 * values[(size - 1) // 2]
+    noise = values[is_noise].mean()
+    values[is_noise] = noise
+    parts = np.abs(mean.conj() @ vectors) ** 2 / values
+    power, noise_power = (
+        parts.sum(),
+        noise * (parts / values).sum(),
+    )  # Of the beam R⁻¹ mean, whose steady part is power².
+    return bool(count * power > beyond_chance and 2 * power**2 > power - noise_power)

@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 import numpy as np
 
 from doastream.dsp.array import Complex64
-from doastream.dsp.dc_offset import DcOffset, holds_steady_source
+from doastream.dsp.dc_offset import DcOffset, DcWatch
 from doastream.dsp.hop_sum import HopSum, Parts
 from doastream.dsp.sampling import effective_share
 from doastream.dsp.subbands import BandFilter
@@ -30,6 +30,7 @@ class Band:
         # A band without DC keeps its mean, because decimation folds some other frequency onto 0 Hz.
         has_dc = settings.remove_dc and rate_hz and (self._filter is None or self._filter.passes_dc)
         self._dc = DcOffset(elements) if has_dc else None
+        self._dc_watch = DcWatch(elements)
         self._no_offset = np.zeros(elements, np.complex128)
         self.sum = HopSum(elements, pool, threads)
         self._probe = np.empty((PROBE_SNAPSHOTS, 2 * elements), np.float32)
@@ -62,4 +63,4 @@ class Band:
         if self._dc.settled:
             return self.sum.take(self._dc.mean), effective_count, False
         scatter = self.sum.take(self._no_offset)
-        return scatter, effective_count, holds_steady_source(scatter, mean, count, effective_count)
+        return scatter, effective_count, self._dc_watch.update(scatter, mean, count, effective_count)

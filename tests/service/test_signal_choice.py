@@ -92,13 +92,23 @@ def test_a_radio_that_sends_4096_snapshots_every_10_ms_works_with_the_defaults(e
     assert estimates[-1].flags == ([] if end else ["samples_lost"])
 
 
-@pytest.mark.parametrize("offset", [0.3, 30])
+@pytest.mark.parametrize("offset", [0.08, 0.3, 30])
 def test_a_dc_offset_is_named_and_then_removed_and_never_tracked(offset):
     estimates = Pipeline().feed(noise(64, 7680) + np.complex64(offset), **RATE)
     for estimate in estimates:
         assert not estimate.sources or "dc_offset" in estimate.flags
         assert all(source.track_id is None for source in estimate.sources)
     assert not any(estimate.sources or estimate.flags for estimate in estimates[10:])
+
+
+def test_a_dc_offset_is_named_beside_a_source_35_db_stronger():
+    estimates = Pipeline().feed(simulated(3072, Source(-20.0, 25)) + np.complex64(0.3), **RATE)
+    assert [estimate.flags for estimate in estimates] == [["dc_offset"]] * 9 + [[]] * 3
+
+
+def test_a_narrow_signal_round_0_hz_is_not_taken_for_a_dc_offset():
+    snapshots = simulated(90_000, Source(20.0, 20, bandwidth_hz=10e3), elements=8, sample_rate_hz=1e6)
+    assert not any(hop.header.flags for hop in Pipeline().hops(snapshots, sample_rate_hz=1e6))
 
 
 def test_a_dc_offset_leaves_the_coupling_and_the_sources_as_they_would_be():
