@@ -1,0 +1,1 @@
+"""Measuring a calibration: listening to references, then making, updating or checking the file."""

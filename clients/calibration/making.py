@@ -1,0 +1,161 @@
+"""Makes a calibration from references, or refreshes the phases of one."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from doastream.clients.calibration.listening import Heard
+from doastream.dsp.array import Complex, Real, coupling_matrix, steering
+from doastream.dsp.calibration import ChannelFit, fit_channels, refit_phases
+from doastream.dsp.options import most_taps
+from doastream.service.messages.estimate import Coupling
+from doastream.service.pipeline.array import Array
+from doastream.service.pipeline.calibration import Calibration
+from doastream.service.pipeline.saved_coupling import ArrayIdentity
+
+MAX_RESIDUAL = 0.1  # Beyond what noise explains. Measured arrays have left 0.04.
+MAX_LEVEL_RESIDUAL = 0.05  # About 2 dB on every channel.
+ANGLES_FOR_COUPLING = 3
+
+
+class Place(NamedTuple):
+    angle_deg: float
+    range_m: float = math.inf
+
+
+class Made(NamedTuple):
+    calibration: Calibration
+    notes: list[str]
+
+
+def make(name: str, injected: Heard | None, sources: Sequence[tuple[Heard, Place]]) -> Made:
+    """Fit the sources if there are any, and keep an injected signal's phases for later updates."""
+    everything = [heard for heard, _ in sources] + ([injected] if injected else [])
+    array = everything[0].uncalibrated
+    for heard in everything:
+        if not ArrayIdentity.of(heard.uncalibrated).matches(ArrayIdentity.of(array)):
+            raise ValueError(f"{heard.name} has other channels or another tuning than {everything[0].name}")
+    by_injection = injected and fit_channels([injected.reference()], _response(array, None)[:, None])
+    fit = by_injection if by_injection and not sources else _fit_sources(array, sources)
+    gains, taps = _as_sent(array, fit.gains), _as_sent(array, fit.coupling)
+    several = len(sources) > 1
+    calibration = Calibration(
+        v=1,
+        name=name,
+        center_frequency_hz=array.span.center_frequency_hz,
+        bandwidth_hz=array.span.bandwidth_hz,
+        channels=tuple(array.channels),
+        gain_db=_rounded(20 * np.log10(np.abs(gains))),
+        phase_deg=_degrees(np.angle(gains)),
+        injected_phase_deg=_degrees(np.angle(_as_sent(array, by_injection.gains))) if by_injection else None,
+        coupling=Coupling(re=taps.real.tolist(), im=taps.imag.tolist(), std=fit.coupling_std.tolist())
+        if len(taps) > 1
+        else None,
+        residual_db=_decibels(fit.residual if several else everything[0].reference().error ** 2),
+    )
+    notes = [
+        f"Channel {array.channels[element]} did not hear the reference, so it is left as it is: check its cable."
+        for element in np.flatnonzero(fit.dead)
+    ]
+    if 0 < len({place.angle_deg for _, place in sources}) < ANGLES_FOR_COUPLING and most_taps(len(gains)) > 1:
+        notes.append(f"Under {ANGLES_FOR_COUPLING} angles cannot part the outer channels' gains from the coupling.")
+    return Made(calibration, notes)
+
+
+def update(name: str, old: Calibration, heard: Heard, place: Place | None) -> Made:
+    """Measure the phases anew from one source, or from an injected signal if `place` is None."""
+    array = heard.uncalibrated
+    gains = old.gains(array.channels)
+    places = [old.channels.index(channel) for channel in array.channels]
+    if place is not None:
+        taps = np.array(old.coupling.re) + 1j * np.array(old.coupling.im) if old.coupling else np.ones(1, complex)
+        expected = _as_sent(array, gains) * (
+            coupling_matrix(_as_sent(array, taps), len(gains)) @ _response(array, place)
+        )
+    elif old.injected_phase_deg is not None:
+        expected = _as_sent(array, np.abs(gains) * np.exp(1j * np.radians(old.injected_phase_deg)[places]))
+    else:
+        raise ValueError(
+            "this calibration has never seen the injected signal, which bypasses the antennas; "
+            "update it from a source with --angle, or calibrate with both --injected and --angle"
+        )
+    reference = heard.reference()
+    turns, residual = refit_phases(reference, expected)
+    if residual > MAX_LEVEL_RESIDUAL + reference.error**2:
+        raise ValueError(
+            f"the channels' levels have changed too (residual {_decibels(residual):.0f} dB); "
+            "check the cables and gains, or calibrate afresh without --update"
+        )
+    turns = -turns if array.settings.invert_iq else turns
+
+    def turned(phases_deg: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        return phases_deg and _degrees(np.radians(phases_deg)[places] + turns - turns[0])
+
+    changes = {
+        "name": name,
+        "center_frequency_hz": array.span.center_frequency_hz or old.center_frequency_hz,
+        "channels": array.channels,  # An input that was not heard now has an unknown phase.
+        "gain_db": [old.gain_db[place] for place in places],
+        "phase_deg": turned(old.phase_deg),
+        "injected_phase_deg": turned(old.injected_phase_deg),
+        "residual_db": _decibels(residual),
+    }
+    return Made(Calibration.model_validate(dict(old) | changes), [])
+
+
+def _fit_sources(array: Array, sources: Sequence[tuple[Heard, Place]]) -> ChannelFit:
+    references = [heard.reference() for heard, _ in sources]
+
+    def fit_with(sign: int) -> ChannelFit:
+        responses = [_response(array, Place(sign * place.angle_deg, place.range_m)) for _, place in sources]
+        return fit_channels(references, np.column_stack(responses), array.settings.taps)
+
+    def fits(fit: ChannelFit) -> bool:
+        return fit.residual < MAX_RESIDUAL + 2 * fit.expected_residual
+
+    if fits(fit := fit_with(1)):
+        return fit
+    if fits(fit_with(-1)):
+        raise ValueError(f"the array is mirrored: the sources fit the opposite angles. {mirror_cure(array)}")
+    raise ValueError(
+        f"the sources do not fit those angles (residual {_decibels(fit.residual):.0f} dB); "
+        "check the angles and their order, --range, the spacing and the order of the channels"
+    )
+
+
+def mirror_cure(array: Array) -> str:
+    reverse, invert = (str(not value).lower() for value in (array.settings.reverse_channels, array.settings.invert_iq))
+    return f"Set reverse_channels = {reverse}, or invert_iq = {invert} if the spectrum is mirrored too."
+
+
+def _response(array: Array, place: Place | None) -> Complex:
+    """Return the uncoupled response to a source, or to an injected signal."""
+    elements, spacing = len(array.channels), array.options.spacing
+    if place is None:
+        return np.ones(elements, np.complex128)
+    if math.isinf(place.range_m):
+        return steering(elements, place.angle_deg, spacing)[:, 0]
+    if array.wavelength_m is None:
+        raise ValueError("--range needs the centre frequency; give --center-frequency")
+    if place.range_m <= (half_m := elements * spacing * array.wavelength_m / 2):
+        raise ValueError(f"--range counts from the array's centre, and must exceed half its length, {half_m:.3g} m")
+    return steering(elements, place.angle_deg, spacing, place.range_m / array.wavelength_m)[:, 0]
+
+
+def _as_sent(array: Array, values: Complex) -> Complex:
+    """Convert between the array's sense of IQ and the radio's, either way."""
+    return values.conj() if array.settings.invert_iq else values
+
+
+def _degrees(radians: Real) -> tuple[float, ...]:
+    return _rounded((np.degrees(radians) + 180) % 360 - 180)
+
+
+def _rounded(values: Real) -> tuple[float, ...]:
+    return tuple(np.round(values, 4).tolist())
+
+
+def _decibels(share: float) -> float:
+    return round(10 * math.log10(max(share, 1e-12)), 1)

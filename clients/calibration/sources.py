@@ -1,0 +1,52 @@
+"""Where the references come from: one recording each, or a running service, one after another."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from doastream.clients.calibration.listening import Heard, listen, live_blocks
+from doastream.clients.files.recording import Recording
+from doastream.clients.http import request
+from doastream.clients.output.progress import with_progress
+from doastream.clients.tap import find_tap
+from doastream.service.pipeline.calibration import Calibration
+from doastream.service.pipeline.settings import StreamSettings
+
+
+def from_recordings(
+    recordings: Sequence[Recording], references: Sequence[str], settings: StreamSettings, subband: str | None
+) -> Iterator[Heard]:
+    if len(recordings) != len(references):
+        raise ValueError(
+            f"each reference needs one recording, in the order of the flags with --injected first; "
+            f"got {len(references)} references and {len(recordings)} recordings"
+        )
+    for recording in recordings:
+        print(recording.summary, file=sys.stderr)
+        stated = {"spacing_m": recording.spacing_m} if settings.spacing_assumed else {}
+        blocks = with_progress(recording.blocks(), recording.snapshots)
+        yield listen(recording.name, blocks, settings.patched(stated), subband)
+
+
+class LiveStream:
+    """One stream of a running service, with the settings that it has there."""
+
+    def __init__(self, http: str, stream: str | None, keys: Path | None) -> None:
+        self._http, self._keys = http, keys
+        self._endpoint, self.stream = find_tap(http, stream)
+        answer = request("GET", http, f"/v1/streams/{self.stream}/settings")
+        self.settings = StreamSettings.model_validate(answer["settings"])
+
+    def hear(
+        self, references: Sequence[str], settings: StreamSettings, subband: str | None, seconds: float
+    ) -> Iterator[Heard]:
+        for reference in references:
+            if len(references) > 1:
+                print(f"Switch on {reference} alone, then press Enter.", file=sys.stderr, flush=True)
+                if not sys.stdin.readline():
+                    raise ValueError("several live references need someone to press Enter; else record each of them")
+            print(f"Listening to {reference} on stream {self.stream}.", file=sys.stderr, flush=True)
+            yield listen(reference, live_blocks(self._endpoint, self.stream, self._keys, seconds), settings, subband)
+
+    def load(self, calibration: Calibration) -> None:
+        request("PUT", self._http, f"/v1/streams/{self.stream}/calibration", json=calibration.model_dump(mode="json"))

@@ -1,0 +1,45 @@
+"""The manual's pages on messages, streams and calibration say what the schemas say."""
+
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from doastream.service.messages.block import BlockHeader
+from doastream.service.messages.estimate import EstimateMessage, Source
+from doastream.service.messages.hop import Hop, HopHeader
+from doastream.service.messages.rejection import Reason
+from doastream.service.pipeline.calibration import Calibration
+from doastream.service.pipeline.settings import PipelineSettings, StreamSettings
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("page", "schemas", "others"),
+    [
+        ("messages.md", [BlockHeader, HopHeader, EstimateMessage, Source], set(Reason)),
+        ("streams.md", [StreamSettings], set()),
+        ("calibration.md", [Calibration], set()),
+    ],
+)
+def test_the_tables_list_every_field_and_no_other(page, schemas, others):
+    first_cells = re.findall(r"^\| (`[^|]*)\|", (DOCS / page).read_text("utf-8"), re.MULTILINE)
+    assert set(re.findall(r"`(\w+)`", "".join(first_cells))) == others.union(*(each.model_fields for each in schemas))
+
+
+def test_the_examples_are_valid():
+    texts = examples("messages.md", "json") + examples("calibration.md", "json")
+    for schema, text in zip([BlockHeader, HopHeader, EstimateMessage, Calibration], texts, strict=True):
+        assert schema.model_validate_json(text).v == 1
+    tables = tomllib.loads(*examples("streams.md", "toml"))
+    streams = tables.pop("streams")
+    assert PipelineSettings.from_tables(tables, streams).for_stream("roof.beacon").track_hold_s == 5
+    names = {}
+    exec(*examples("messages.md", "python"), names)
+    assert Hop.decode(names["frames"]).scatter[63, 0] == 256
