@@ -16,7 +16,7 @@ from doastream.service.pipeline.settings import StreamSettings
 router = APIRouter(
     prefix="/v1/streams/{stream}",
     tags=["control"],
-    responses=REFUSALS | {400: {"model": Problem, "description": "The body is not text."}},
+    responses=REFUSALS | {400: {"model": Problem, "description": "The body cannot be parsed."}},
 )
 
 # Only the worker can check a patch, because the fields must suit each other and the live stream.

@@ -33,8 +33,11 @@ class Control:
                 await self._socket.send_multipart([ticket, verb.encode(), stream.encode(), body], zmq.NOBLOCK)
                 while (reply := await self._socket.recv_multipart())[0] != ticket:
                     pass  # The late answer to a question that was given up.
-        except (zmq.Again, TimeoutError):
-            raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, f"the {self._process} does not answer") from None
+        except zmq.Again:
+            raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, f"the {self._process} is down") from None
+        except TimeoutError:
+            detail = f"the {self._process} has not answered in {PATIENCE_S:g} s, and may yet act on the request"
+            raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, detail) from None
         if (status := int(reply[1])) != HTTPStatus.OK:
             raise HTTPException(status, json.loads(reply[2]))
         return reply[2]

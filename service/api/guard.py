@@ -39,11 +39,17 @@ class Guard:
                 return HTTPStatus.FORBIDDEN, "a page from another origin cannot change the service"
             if (origin or not self._trusted_network) and _could_be_foreign(host):
                 return HTTPStatus.FORBIDDEN, "use the service's IP address or localhost, or give it a --token"
-        if writing and "transfer-encoding" in headers:
-            return HTTPStatus.LENGTH_REQUIRED, "send the body with a Content-Length"
-        if writing and int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            return HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a body holds at most {MAX_BODY_BYTES} bytes"
-        return None
+        return _body_refusal(headers) if writing else None
+
+
+def _body_refusal(headers: Headers) -> tuple[HTTPStatus, str] | None:
+    if "transfer-encoding" in headers:
+        return HTTPStatus.LENGTH_REQUIRED, "send the body with a Content-Length"
+    if (length := int(headers.get("content-length", 0))) > MAX_BODY_BYTES:
+        return HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a body holds at most {MAX_BODY_BYTES} bytes"
+    if length and "json" not in headers.get("content-type", ""):
+        return HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "send the body with `Content-Type: application/json`"
+    return None
 
 
 def _could_be_foreign(host: str) -> bool:

@@ -57,6 +57,11 @@ def test_health_checks_and_pages_need_none(path):
     assert answer("GET", path, token=TOKEN) == 200
 
 
+def test_a_body_must_be_called_json():
+    assert answer("PATCH", content="{}") == 415
+    assert answer("PATCH", content="{}", headers={"content-type": "application/json; charset=utf-8"}) == 200
+
+
 def test_a_large_body_is_refused_unread():
     assert answer("PUT", headers={"content-length": str(MAX_BODY_BYTES + 1)}) == 413
     assert answer("PUT", headers={"transfer-encoding": "chunked"}) == 411
