@@ -1,5 +1,6 @@
 """`doastream demo`: the service and a simulated array together."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -26,12 +27,17 @@ def demo(
     from doastream.clients.subscriber import Subscriber
     from doastream.dsp.simulation import Simulator
     from doastream.service.addresses import reachable
-    from doastream.service.settings import load_settings
+    from doastream.service.pipeline.settings import PipelineSettings, StreamSettings
+    from doastream.service.settings import ServiceSettings
     from doastream.service.supervisor import Supervisor
 
     scene = load_scene(scene_file or DEMO_SCENE)
     simulator, total = Simulator(scene), duration_snapshots(scene, duration_s)
-    settings = load_settings(ingest=ingest, publish=publish, http=http, spacing=scene.spacing, save_state=False)
+    # Of the user's own settings only the token applies: their calibration, say, is not of this array.
+    pipeline, token = PipelineSettings(defaults=StreamSettings(spacing=scene.spacing)), os.getenv("DOASTREAM_TOKEN")
+    settings = ServiceSettings(
+        ingest=ingest, publish=publish, http=http, token=token or None, save_state=False, pipeline=pipeline
+    )
     comparison = AgainstTruth(simulator)
     print(f"Simulating {describe(scene)}", flush=True)
     with (

@@ -28,7 +28,7 @@ def open_log(options: OutputOptions) -> Iterator[Log]:
             write = _writer(file, options.form)
             start = file.tell()
             yield write
-        except Exception:
+        except BaseException:
             if file.tell() == start:  # An empty log would only stand in the way of the corrected command.
                 options.output.unlink()
             raise

@@ -157,7 +157,8 @@ def test_a_replay_that_starts_before_the_service_loses_no_window(capture, tmp_pa
                 serve.terminate()
 
 
-def test_the_demo_shows_angles_beside_the_truth_and_a_coupling_that_converges():
+def test_the_demo_shows_angles_beside_the_truth_and_a_coupling_that_converges(monkeypatch):
+    monkeypatch.setenv("DOASTREAM_REVERSE_CHANNELS", "true")  # Meant for the user's own array.
     ingest, publish, http = (
         f"tcp://127.0.0.1:{free_port()}",
         f"tcp://127.0.0.1:{free_port()}",
