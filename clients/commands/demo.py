@@ -25,6 +25,7 @@ def demo(
     from doastream.clients.scenes import DEMO_SCENE, describe, duration_snapshots, load_scene, scene_blocks
     from doastream.clients.sender import Sender
     from doastream.clients.subscriber import Subscriber
+    from doastream.clients.truth import showing_truth
     from doastream.dsp.simulation import Simulator
     from doastream.service.addresses import reachable
     from doastream.service.pipeline.settings import PipelineSettings, StreamSettings
@@ -48,8 +49,9 @@ def demo(
     ):
         print(f"Watch it at {settings.url}/ and read the API at {settings.url}/docs. Ctrl-C stops it.\n", flush=True)
         size = block_snapshots(scene.elements, scene.sample_rate_hz, speed=1)
+        blocks = showing_truth(scene_blocks(simulator, "sim", size, total), simulator, settings.url)
         with live_view(comparison.view) as refresh:
-            for block in paced(scene_blocks(simulator, "sim", size, total), speed=1):
+            for block in paced(blocks, speed=1):
                 sender.send_block(block)
                 while estimate := subscriber.receive(1 if block.header.end else 0):
                     comparison.add(estimate)

@@ -1,7 +1,6 @@
 """`doastream estimate`: bearings from recordings, without a service."""
 
 import sys
-from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -25,6 +24,9 @@ def estimate(
     config: Annotated[Path | None, Option(metavar="FILE", help="The service's TOML file, for its settings.")] = None,
     stream: Annotated[str | None, Option(metavar="ID", help="Use the [streams.ID] table of that file.")] = None,
     method: Annotated[str, Option(metavar="NAME", help=f"Or one of {RIVALS}.")] = "imbsbl",
+    plot_file: Annotated[
+        Path | None, Option("--plot", metavar="FILE", help="Draw spectrum, tracks and coupling: .png, .svg or .pdf.")
+    ] = None,
     workers: Annotated[
         int | None, Option(min=1, metavar="N", help="Spread the recordings over this many local Dask workers.")
     ] = None,
@@ -36,27 +38,32 @@ def estimate(
     from doastream.clients.output.progress import with_progress
     from doastream.clients.output.summary import Summary
     from doastream.clients.output.tables import plain_console
-    from doastream.service.messages.estimate import EstimateMessage
 
+    plot = None
+    if plot_file:
+        from doastream.clients.plot import Plot
+
+        plot = Plot(plot_file)
     batch = Batch(tuple(files), reading, settings_from(config, stream, asdict(describing)), stream, method)
     runs = batch.open()
-    results: Iterable[Iterable[EstimateMessage]]
-    if workers or scheduler:
-        results = batch.on_cluster(len(runs), scheduler, workers)
-    else:
-        hidden = writing.takes_stdout and sys.stdout.isatty()  # The bar would tear the lines.
-        results = (run.estimates(with_progress(run.blocks(), run.recording.snapshots, hidden=hidden)) for run in runs)
+    from_cluster = batch.on_cluster(len(runs), scheduler, workers) if workers or scheduler else [None] * len(runs)
+    hide_bar = writing.takes_stdout and sys.stdout.isatty()  # It would tear the lines.
 
     with open_log(writing) as log:
-        for run, estimates in zip(runs, results, strict=True):
+        for run, done in zip(runs, from_cluster, strict=True):
             print(run.recording.summary, file=sys.stderr)
             if run.pipeline_settings.defaults.spacing_assumed:
                 print("Assuming a spacing of 0.5 wavelengths; --spacing or --spacing-m states it.", file=sys.stderr)
-            summary = Summary()
-            for message in estimates:
+            summary, follower = Summary(), run.new_follower()
+            blocks = with_progress(run.blocks(), run.recording.snapshots, hidden=hide_bar)
+            for message in run.estimates(blocks, follower) if done is None else done:
                 log(message)
                 summary.add(message)
+                if plot:
+                    plot.add(message, follower)
             if not summary.streams:
                 raise ValueError(f"no snapshot of {run.recording.name} reached a window; check the gate and sub-bands")
             if not writing.takes_stdout:
                 plain_console().print(*summary.streams.values())
+    if plot:
+        plot.save()

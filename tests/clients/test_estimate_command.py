@@ -122,6 +122,17 @@ def test_dask_workers_give_the_same_output(capture):
     assert run("estimate", *paths, "--csv", "--workers", 1).stdout == doastream("estimate", *paths, "--csv").out
 
 
+def test_a_plot_shows_the_bearings_that_were_logged(capture):
+    pytest.importorskip("matplotlib")
+    picture = capture.with_name("picture.svg")
+    logged_deg = last_angles_deg(
+        doastream("estimate", capture, "--window", 2000, "--hop", 2000, "--json", "--plot", picture)
+    )
+
+    assert len(logged_deg) == 2
+    assert all(f"{angle:+.2f}°" in picture.read_text("utf-8") for angle in logged_deg)
+
+
 def test_files_of_one_name_get_streams_of_their_own():
     assert stream_ids(["a/x.npy", "b/x.npy", "März.mat"]) == ["x-1", "x-2", "M_rz-3"]
 
