@@ -16,6 +16,7 @@ Parts = NDArray[Any]  # (snapshots, 2 elements), float32 or int16: I and Q of ea
 
 # Short enough for the cache, and for single precision: a sum of 300,000 terms in one go would keep five digits.
 CHUNK_SNAPSHOTS = 1024
+ROUNDING = 1e-5  # Of an offset's power. Added back as noise, so that what rounding left of it shows no source.
 MIN_SHARE_PRODUCTS = 2**21  # A thread's share of snapshots × elements², below which waking it costs more than it saves.
 
 # SciPy's Python wrapper holds the GIL. Bound by name, and not by address, the call can be cached on disk.
@@ -153,7 +154,7 @@ def _drain(scatters: Complex, totals: Complex, count: int, offset: Complex) -> C
         left_over = total[m] - count * offset[m]
         for n in range(m + 1):
             result[m, n] = scatter[m, n] - left_over * offset[n].conjugate() - offset[m] * total[n].conjugate()
-        result[m, m] = max(result[m, m].real, 0)
+        result[m, m] = max(result[m, m].real, 0) + ROUNDING * count * abs(offset[m]) ** 2
     scatters.fill(0)
     totals.fill(0)
     return result

@@ -68,7 +68,7 @@ class Block:
             )
         except ValidationError as error:
             raise ValueError(f"cannot make a block of shape {snapshots.shape}: {first_problem(error)}") from None
-        samples = np.require(snapshots.swapaxes(0, 1), _SAMPLE[header.dtype].base, "CAE")
+        samples = np.require(snapshots.swapaxes(0, 1), _SAMPLE[header.dtype].base, ["C", "A", "E"])
         return cls(check_stream_id(stream), header, samples)
 
     @classmethod

@@ -1,5 +1,6 @@
 """What the worker can tell about a stream when asked."""
 
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
@@ -82,5 +83,5 @@ class TracksReport(BaseModel):
     tracks: list[TrackReport]
 
 
-def _plain(fields: dict[str, object]) -> dict[str, object]:
+def _plain(fields: Mapping[str, object]) -> dict[str, object]:
     return {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in fields.items()}

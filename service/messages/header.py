@@ -49,7 +49,7 @@ def split_frames(frames: Sequence[Frame], parse: Callable[[bytes], HeaderT]) -> 
             f"expected 3 frames (stream id, JSON header, samples), got {len(frames)}; "
             "a GNU Radio ZMQ sink needs `doastream bridge gnuradio`",
         )
-    stream, text, payload = map(memoryview, frames)
+    stream, text, payload = (memoryview(frame) for frame in frames)
     for name, frame, most in (("header", text, MAX_HEADER_BYTES), ("payload", payload, MAX_FRAME_BYTES)):
         if frame.nbytes > most:
             raise Rejected(Reason.TOO_LARGE, f"a {name} holds at most {most} bytes, got {frame.nbytes}")

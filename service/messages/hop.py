@@ -28,9 +28,9 @@ _ROUNDING_ALLOWANCE = 1.01
 
 class HopHeader(Header):
     kind: Literal["hop"] = Field(description="Tells a hop from a block.")
-    snapshots: int = Field(ge=1, le=MAX_HOP_SNAPSHOTS, description="How many sample indices the hop spans.")
+    snapshots: int = Field(ge=0, le=MAX_HOP_SNAPSHOTS, description="How many sample indices the hop spans.")
     count: int | None = Field(
-        None, ge=1, le=MAX_HOP_SNAPSHOTS, description="How many vectors were summed, if a gate or filter left fewer."
+        None, ge=0, le=MAX_HOP_SNAPSHOTS, description="How many vectors were summed, if a gate or filter left fewer."
     )
     effective_count: float | None = Field(
         None, ge=1, le=MAX_HOP_SNAPSHOTS, description="How many of them are independent, if not all."
@@ -55,7 +55,7 @@ class Hop:
 
     @property
     def count(self) -> int:
-        return self.header.count or self.header.snapshots
+        return self.header.snapshots if self.header.count is None else min(self.header.count, self.header.snapshots)
 
     @property
     def effective_count(self) -> float:

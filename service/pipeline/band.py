@@ -50,7 +50,8 @@ class Band:
 
     def take(self, elapsed_s: float) -> tuple[Complex64, float, bool]:
         """Close the hop. Return its Σ x xᴴ, its effective count, and whether it may still hold a DC offset."""
-        count = self.sum.count
+        if not (count := self.sum.count):
+            return self.sum.take(self._no_offset), 1.0, False
         if self._until_probe <= 0:
             self._share = effective_share(self._probe[:count].view(np.complex64).T)
             self._until_probe = PROBE_INTERVAL_SNAPSHOTS

@@ -37,7 +37,14 @@ class Follower:
                     check_reducible(own, Tuning(span.inputs, stream.newest.sample_rate_hz, span.center_frequency_hz))
 
     def configure(self, settings: PipelineSettings) -> None:
-        """Use these settings for each stream once its hops no longer carry the number that it is using."""
+        """Use these settings for each stream once its hops no longer carry the number that it is using.
+
+        A sub-band that they no longer name is forgotten.
+        """
+        for name in list(self._streams):
+            band = name.partition(".")[2]
+            if band in self._settings.for_stream(name).subbands and band not in settings.for_stream(name).subbands:
+                del self._streams[name]
         self._settings = settings
 
     def push(self, hop: Hop) -> EstimateMessage:

@@ -12,9 +12,17 @@ from doastream.service.pipeline.stream_reducer import StreamReducer
 
 
 class Reducer:
-    """Reduces any number of streams. With several threads, each large block is shared out among them."""
+    """Reduces any number of streams.
 
-    def __init__(self, settings: PipelineSettings, *, threads: int = 1, max_streams: int = 64) -> None:
+    Args:
+        threads: How many share out each large block.
+        for_sending: Also give the hops that a gate or filter leaves empty, which ingest would take for loss.
+    """
+
+    def __init__(
+        self, settings: PipelineSettings, *, threads: int = 1, max_streams: int = 64, for_sending: bool = False
+    ) -> None:
+        self._for_sending = for_sending
         self._settings, self._threads, self._max_streams = settings, threads, max_streams
         self._pool = ThreadPoolExecutor(threads - 1, "reducer") if threads > 1 else None
         self._streams: dict[str, StreamReducer] = {}
@@ -35,7 +43,7 @@ class Reducer:
                     Reason.TOO_MANY_STREAMS,
                     f"stream {message.stream} would pass the limit of {self._max_streams} streams; forget another",
                 )
-            stream = StreamReducer(message.stream, self._pool, self._threads)
+            stream = StreamReducer(message.stream, self._pool, self._threads, self._for_sending)
         hops = stream.push(message, self._settings.for_stream(message.stream), self._settings.number)
         self._streams[message.stream] = stream
         return hops

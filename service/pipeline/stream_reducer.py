@@ -14,7 +14,7 @@ from doastream.service.pipeline.array import Array, Span
 from doastream.service.pipeline.band import Band
 from doastream.service.pipeline.continuity import Continuity, Step, Tuning
 from doastream.service.pipeline.gate import open_spans
-from doastream.service.pipeline.settings import DEFAULT_HOP_S, NOMINAL_RATE_HZ, StreamSettings
+from doastream.service.pipeline.settings import DEFAULT_HOP_S, NOMINAL_RATE_HZ, StreamSettings, parent_stream
 from doastream.service.pipeline.suitability import check_reducible
 
 INT16_FULL_SCALE = 32767
@@ -23,9 +23,9 @@ _SHAPING_SETTINGS = ("window", "hop", "subbands", "gate", "invert_iq", "remove_d
 
 
 class StreamReducer:
-    def __init__(self, stream: str, pool: Executor | None, threads: int) -> None:
+    def __init__(self, stream: str, pool: Executor | None, threads: int, keep_empty: bool) -> None:
         self.continuity = Continuity()
-        self._stream, self._pool, self._threads = stream, pool, threads
+        self._stream, self._pool, self._threads, self._keep_empty = stream, pool, threads, keep_empty
         self._settings, self._settings_number = StreamSettings(), 0
         self._bands: dict[str, Band] = {}  # By stream id. Empty while the sender makes its own hops.
         self._run = 0
@@ -116,9 +116,11 @@ class StreamReducer:
                     band.add(piece)
                 self._kept_until = stop
             position = self._stop
-            if self._stop - self._start == self._hop_snapshots:
-                yield from self._close_hop(header.end and position == first + len(parts))
+            if self._stop - self._start == self._hop_snapshots and not (header.end and position == first + len(parts)):
+                yield from self._close_hop()
         if header.end:
+            if self._start == self._stop:
+                self._start, self._stop, self._time_ns = position, position, None
             yield from self._close_hop(end=True)
             yield from self.end_run()
 
@@ -132,7 +134,7 @@ class StreamReducer:
 
     def _close_hop(self, end: bool = False) -> Iterator[Hop]:
         snapshots, tuning = self._stop - self._start, self.continuity.tuning
-        if not snapshots or tuning is None:
+        if not (snapshots or end) or tuning is None:
             return
         rate_hz = tuning.sample_rate_hz or NOMINAL_RATE_HZ
         # A pause counts for little, or each burst's own mean would be taken for the DC offset.
@@ -140,7 +142,7 @@ class StreamReducer:
         start, self._start, self._last_stop = self._start, self._stop, self._stop
         flags, self._flags = tuple(sorted(self._flags)), set()
         for name, band in self._bands.items():
-            if count := band.sum.count:
+            if (count := band.sum.count) or self._keep_empty:
                 scatter, effective_count, holds_dc = band.take(elapsed_s)
                 header = HopHeader(
                     v=1,
@@ -165,16 +167,19 @@ class StreamReducer:
 
     def _forward(self, entering: Iterator[Hop], hop: Hop) -> Iterator[Hop]:
         yield from entering
-        stamps = {
-            "time_ns": self.continuity.time_ns(hop.header.sample_index),
-            "flags": tuple(sorted(self._flags.union(hop.header.flags))),
-            "run": self._run,
-            "seq": self._next_seq(hop.stream),
-            "settings_number": self._settings_number,
-        }
+        if hop.stream == parent_stream(hop.stream):
+            self.continuity.snapshots_gated += hop.snapshots - hop.count
+        if hop.count and self.continuity.tuning:
+            stamps = {
+                **self.continuity.tuning._asdict(),
+                "time_ns": self.continuity.time_ns(hop.header.sample_index),
+                "flags": tuple(sorted(self._flags.union(hop.header.flags))),
+                "run": self._run,
+                "seq": self._next_seq(hop.stream),
+                "settings_number": self._settings_number,
+            }
+            yield Hop(hop.stream, hop.header.model_copy(update=stamps), hop.scatter)
         self._flags.clear()
-        tuning = self.continuity.tuning._asdict() if self.continuity.tuning else {}
-        yield Hop(hop.stream, hop.header.model_copy(update=stamps | tuning), hop.scatter)
         if hop.header.end:
             yield from self.end_run()
 

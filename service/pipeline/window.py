@@ -1,14 +1,15 @@
 """The newest hops of one run."""
 
 from collections import deque
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from doastream.dsp.array import Complex64
 from doastream.dsp.flags import Flag
 from doastream.service.messages.hop import Hop
 
 
-class WindowSum(NamedTuple):
+@dataclass(eq=False, slots=True)
+class WindowSum:
     scatter: Complex64
     early: Complex64 | None  # Over the first half of the hops.
     count: int

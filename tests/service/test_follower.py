@@ -132,6 +132,14 @@ def test_the_coupling_can_be_reset_and_a_stream_forgotten_with_its_subbands():
         pipeline.follower.coupling("s")
 
 
+def test_a_subband_that_the_settings_drop_is_forgotten():
+    pipeline = Pipeline(subbands={"b": {"offset_hz": 0, "bandwidth_hz": 1e4}})
+    pipeline.feed(SCENE[:, :256], sample_rate_hz=25600)
+    pipeline.change(subbands=None)
+    pipeline.feed(SCENE[:, 256:512])
+    assert list(pipeline.follower.counters()) == ["s"]
+
+
 def test_another_method_sees_the_same_window():
     (hop,) = Pipeline().hops(noise(8, 256) + 10 * wave(8, 20) * noise(1, 256, 1))
     assert angles(Follower(settings_of(sources=1), method="music").push(hop)) == [pytest.approx(20, abs=0.1)]

@@ -125,7 +125,7 @@ def test_streams_past_the_limit_are_refused_until_one_is_forgotten():
 
 
 _HERTZ = st.sampled_from([None, 0, 1e-3, 1, 25600, 3.5e9, 1e15])
-_COUNTS = st.sampled_from([1, 8, 300, 2**32])
+_COUNTS = st.sampled_from([0, 1, 8, 300, 2**32])
 _FIELDS = st.fixed_dictionaries(
     {},
     optional={

@@ -99,10 +99,16 @@ def test_an_empty_block_can_end_a_burst():
     assert pipeline.counters.snapshots_lost == 0
 
 
+# For each block: the jump before it, its size, and whether it says `end`.
+BLOCKS = st.lists(
+    st.tuples(st.sampled_from([0, 0, 1, 300]), st.integers(0, 40), st.booleans()), min_size=1, max_size=12
+)
+
+
 @settings(max_examples=60, deadline=None, derandomize=True)
-@given(st.lists(st.tuples(st.sampled_from([0, 0, 1, 300]), st.integers(0, 40), st.booleans()), min_size=1, max_size=12))
-def test_the_accounts_add_up_for_blocks_and_for_a_senders_own_hops(blocks):
-    pipeline, ingest, hops = Pipeline(hop=16), Reducer(settings_of()), []
+@given(BLOCKS)
+def test_the_accounts_add_up(blocks):
+    pipeline, hops = Pipeline(hop=16), []
     lost, ended = 0, True
     for jump, size, end in blocks:
         lost += 0 if ended else jump
@@ -113,10 +119,23 @@ def test_the_accounts_add_up_for_blocks_and_for_a_senders_own_hops(blocks):
     assert (pipeline.counters.snapshots_received, pipeline.counters.snapshots_lost) == (received, lost)
     assert sum(hop.count for hop in hops) == received
     assert [hop.header.seq for hop in hops] == list(range(len(hops)))
-    if all(size for _, size, _ in blocks):
-        passed = [same for hop in hops for same in ingest.push(decode_inbound(hop.encode()))]
-        assert [span[1:] for span in spans(passed)] == [span[1:] for span in spans(hops)]
-        assert (ingest.counters()["s"].snapshots_received, ingest.counters()["s"].snapshots_lost) == (received, lost)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(BLOCKS)
+def test_a_sender_that_reduces_for_itself_is_counted_as_its_samples_would_be(blocks):
+    gate, subbands = {"period_s": 0.05, "length_s": 0.025}, {"b": {"offset_hz": 0, "bandwidth_hz": 900}}
+    direct, sender = (Pipeline(hop=16, gate=gate, subbands=subbands) for _ in range(2))
+    sender.reducer, ingest = Reducer(sender.settings, for_sending=True), Reducer(settings_of())
+    expected, sent = [], []
+    for jump, size, end in [*blocks, (0, 1, True)]:
+        for pipeline, hops in (direct, expected), (sender, sent):
+            hops += pipeline.hops(noise(2, size), pipeline.index + jump, sample_rate_hz=1e3, end=end or not size)
+    relayed = [same for hop in sent for same in ingest.push(decode_inbound(hop.encode()))]
+    assert [span[1:] for span in spans(relayed)] == [span[1:] for span in spans(expected)]
+    counted = {"snapshots_received", "snapshots_lost", "snapshots_gated", "gaps"}
+    assert ingest.counters()["s"].model_dump(include=counted) == direct.counters.model_dump(include=counted)
+    assert ingest.counters()["s.b"].snapshots_lost == direct.counters.snapshots_lost
 
 
 SCENE = simulated(6000, Source(-20.0), Source(31.0), elements=16, noise=Noise(bandwidth_hz=20e3)) + np.complex64(0.3)

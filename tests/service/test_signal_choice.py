@@ -101,6 +101,11 @@ def test_a_dc_offset_is_named_and_then_removed_and_never_tracked(offset):
     assert not any(estimate.sources or estimate.flags for estimate in estimates[10:])
 
 
+def test_a_noiseless_dc_offset_leaves_no_source_of_rounding():
+    offsets = np.tile(1000 * noise(16, 1), 120_000)
+    assert Pipeline().feed(offsets, sample_rate_hz=1e6)[-1].sources == []
+
+
 def test_a_dc_offset_is_named_beside_a_source_35_db_stronger():
     estimates = Pipeline().feed(simulated(3072, Source(-20.0, 25)) + np.complex64(0.3), **RATE)
     assert [estimate.flags for estimate in estimates] == [["dc_offset"]] * 9 + [[]] * 3
