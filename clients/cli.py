@@ -3,7 +3,6 @@
 import signal
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -31,8 +30,6 @@ COMMANDS = {
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 for module_name, names in COMMANDS.items():
-    if not find_spec(f"doastream.clients.commands.{module_name}"):
-        continue
     module = import_module(f"doastream.clients.commands.{module_name}")
     for command in (getattr(module, name) for name in names):
         if isinstance(command, typer.Typer):

@@ -14,7 +14,7 @@ from doastream.service.messages.header import check_stream_id
 from doastream.service.messages.hop import Hop
 
 if TYPE_CHECKING:
-    from doastream.service.pipeline.reducer import Reducer
+    from doastream.service.pipeline.settings import PipelineSettings
 
 QUEUE_MESSAGES = 16
 CHECK_INTERVAL_MS = 200
@@ -28,7 +28,8 @@ class Sender:
         stream: The stream's id.
         wait_s: How long the service may be absent, at the start or later, before ConnectionError is raised.
         keys: The client's folder from `doastream keygen`, if the service asks for keys.
-        reducer: Reduces the samples to hops here, so that the link carries one covariance for each hop.
+        reduce: The service's settings, to reduce the samples here and send only one covariance for each hop.
+        threads: How many share that work.
     """
 
     def __init__(
@@ -38,10 +39,15 @@ class Sender:
         *,
         wait_s: float = 20.0,
         keys: Path | None = None,
-        reducer: "Reducer | None" = None,
+        reduce: "PipelineSettings | None" = None,
+        threads: int = 1,
     ) -> None:
         self.stream = check_stream_id(stream)
-        self._reducer = reducer
+        self._reducer = None
+        if reduce:
+            from doastream.service.pipeline.reducer import Reducer  # Only this needs the compiler.
+
+            self._reducer = Reducer(reduce, threads=threads, for_sending=True)
         self._next_index = 0
         self._connection = Connection(zmq.PUSH, endpoint, keys, QUEUE_MESSAGES, wait_s)
         self._connection.socket.sndtimeo = CHECK_INTERVAL_MS
@@ -68,7 +74,7 @@ class Sender:
             self._put(self._reducer.finish() if self._reducer else [], copy=False)
             self._connection.deliver_and_close()
         finally:
-            self._connection.close()
+            self._release()
 
     def __enter__(self) -> Self:
         return self
@@ -77,7 +83,12 @@ class Sender:
         # After a bad block or a damaged file, the good blocks before it are still owed to the service.
         if kind is None or (issubclass(kind, Exception) and self._connection.is_up()):
             self.close()
+        self._release()
+
+    def _release(self) -> None:
         self._connection.close()
+        if self._reducer:
+            self._reducer.close()
 
     def _put(self, messages: Iterable[Block | Hop], *, copy: bool) -> None:
         for message in messages:

@@ -28,7 +28,7 @@ def replay(
     for recording in recordings:
         print(recording.summary, file=sys.stderr)
     if spacing_m := recordings[0].spacing_m:
-        print(f"Blocks carry no geometry, so give the service spacing_m = {spacing_m:g}.", file=sys.stderr)
+        print(f"Blocks carry no geometry, so the service needs --spacing-m {spacing_m:g}.", file=sys.stderr)
     else:
         print("The service's spacing applies: 0.5 wavelengths is assumed unless it was given one.", file=sys.stderr)
 

@@ -38,15 +38,15 @@ class SendOptions:
             raise ValueError("--hop and --config need --reduce; without it, give them to `doastream serve`")
 
     def sender(self, stream: str) -> "Sender":
+        from threadpoolctl import threadpool_limits
+
         from doastream.clients.sender import Sender
 
-        reducer = None
+        settings = None
         if self.reduce:
-            from threadpoolctl import threadpool_limits
-
-            from doastream.service.pipeline.reducer import Reducer
             from doastream.service.settings import load_settings
 
-            reducer = Reducer(load_settings(self.config, hop=self.hop).pipeline, threads=self.threads)
-            threadpool_limits(1)
-        return Sender(self.to, stream, wait_s=self.wait_s, keys=self.keys, reducer=reducer)
+            settings = load_settings(self.config, hop=self.hop).pipeline
+        sender = Sender(self.to, stream, wait_s=self.wait_s, keys=self.keys, reduce=settings, threads=self.threads)
+        threadpool_limits(1)  # Now that BLAS is loaded. Its threads would only spin on matrices this small.
+        return sender

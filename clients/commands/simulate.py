@@ -25,8 +25,6 @@ def simulate(
     seed: Annotated[int | None, Option(metavar="N", help="In place of the scene's.")] = None,
 ) -> None:
     """Send a simulated scene to a service, as a radio would."""
-    from threadpoolctl import threadpool_limits
-
     from doastream.clients.output.progress import with_progress
     from doastream.clients.pacing import block_snapshots, paced
     from doastream.clients.scenes import DEMO_SCENE, describe, duration_snapshots, load_scene, scene_blocks
@@ -38,7 +36,7 @@ def simulate(
     )
     simulator, total = Simulator(scene), duration_snapshots(scene, duration_s)
     print(describe(scene), file=sys.stderr)
-    with sending.sender(stream) as sender, threadpool_limits(1):
+    with sending.sender(stream) as sender:
         print(f"Sending stream {stream} to {sending.to}. Ctrl-C stops it.", file=sys.stderr)
         size = block_snapshots(scene.elements, scene.sample_rate_hz, sending.speed)
         for block in with_progress(paced(scene_blocks(simulator, stream, size, total), sending.speed), total):

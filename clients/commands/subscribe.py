@@ -28,12 +28,11 @@ def subscribe(
     from doastream.clients.subscriber import Subscriber
 
     newest = Newest()
+    view = nullcontext(None) if writing.takes_stdout else live_view(lambda: newest.view(subscriber.connected))
     with (
         open_log(writing) as log,
         Subscriber(endpoint, stream, wait_s=wait_s, keys=keys) as subscriber,
-        nullcontext(lambda: None)
-        if writing.takes_stdout
-        else live_view(lambda: newest.view(subscriber.connected)) as refresh,
+        view as refresh,
     ):
         print(f"Subscribed to {stream or 'all streams'} at {endpoint}. Ctrl-C stops it.", file=sys.stderr)
         try:
@@ -41,7 +40,8 @@ def subscribe(
                 if estimate := subscriber.receive(0.25):
                     log(estimate)
                     newest.add(estimate)
-                refresh()
+                if refresh:
+                    refresh()
         finally:
             if newest.missed:
                 print(

@@ -99,6 +99,7 @@ def test_a_sender_that_reduces_does_the_gating_and_the_sub_bands(service, tmp_pa
     live = estimates_until(service, "bands.low", offline[-1]["sample_index"] + offline[-1]["snapshots"])
     np.testing.assert_allclose(angles_deg(live), angles_deg(offline), atol=1e-4)
     assert angles_deg(live)[-1] == pytest.approx([15], abs=0.2)
+    eventually(lambda: {"snapshots_received": 2560, "snapshots_lost": 0}.items() <= counters(service, "bands").items())
 
 
 def test_a_looped_replay_loses_nothing_and_stops_quietly_on_ctrl_c(service, capture):
