@@ -30,6 +30,7 @@ FAULT_CHANCE = 0.01
 ROUND_S = 2.0
 MOST_GROWTH_MB = 10
 MOST_DELAY_S = 2.0
+HISTORY_FULL_S = 240  # In a shorter run the API may still be filling its history, so its memory is not judged.
 
 
 class Stream:
@@ -172,7 +173,7 @@ class Soak:
             memory_mb.append(self.memory_mb())
         return memory_mb[len(memory_mb) // 4], memory_mb[-1]
 
-    def report(self, early_mb, late_mb):
+    def report(self, early_mb, late_mb, judged):
         """Print the figures, and return whether they all hold."""
         tally, sent = self.tally, sum((stream.sent for stream in self.streams.values()), Counter())
         print(f"sent: {dict(sent)}")
@@ -185,7 +186,9 @@ class Soak:
             f"{tally['flagged']} flagged": not tally["wrong"],
             f"overload: states {sorted(self.states)}, longest delay {self.overload_delay_s:.2f} s, "
             f"peak memory {self.peak_mb:.0f} MB": "overloaded" in self.states and self.overload_delay_s < MOST_DELAY_S,
-            f"memory in MB over the calm stretch: {memory}": (late_mb - early_mb).max() < MOST_GROWTH_MB,
+            f"memory in MB over the calm stretch: {memory}; judged on {', '.join(judged)}": all(
+                late_mb[index] - early_mb[index] < MOST_GROWTH_MB for index in map(PROCESSES.index, judged)
+            ),
         }
         for text, holds in verdicts.items():
             print("ok   " if holds else "FAIL ", text)
@@ -196,7 +199,8 @@ def main(seconds: float = typer.Argument(600.0, min=10), seed: int = 0):
     defaults = ["--max-delay-s", "0.25", "--hang-timeout-s", "30"]  # Tests run with laxer ones.
     with tempfile.TemporaryDirectory() as state_dir, running(*defaults, state_dir=state_dir) as service:
         soak = Soak(service, np.random.default_rng(seed))
-        raise typer.Exit(not soak.report(*soak.run(seconds)))
+        judged = PROCESSES if seconds >= HISTORY_FULL_S else ("ingest", "worker")
+        raise typer.Exit(not soak.report(*soak.run(seconds), judged))
 
 
 if __name__ == "__main__":

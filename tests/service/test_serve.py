@@ -5,6 +5,7 @@ import re
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import jsonschema
 import numpy as np
@@ -14,17 +15,19 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from doastream.dsp.simulation import Channels, Noise, Scene, Simulator, Source
 from doastream.service.messages.block import Block
+from doastream.service.messages.status import State
 from doastream.service.pipeline.reducer import Reducer
 from doastream.service.pipeline.settings import PipelineSettings
 from tests.running import DOASTREAM, block_frames, eventually, running, started
 from tests.service.radio import ANGLES_DEG, HOP, Radio, angles_of
 
+DOCS = Path(__file__).parents[2] / "docs"
 RIGHT = pytest.approx(ANGLES_DEG, abs=0.1)
 
 
 @pytest.fixture(scope="module")
 def service():
-    with running("--stale-after-s", "1", stdout=subprocess.PIPE, text=True) as service:
+    with running("--stale-after-s", "1", "--ingest-threads", "2", stdout=subprocess.PIPE, text=True) as service:
         service.first_status = service.get("/v1/status")
         service.first_refusal = service.client.get("/v1/streams/early/doa")
         yield service
@@ -253,6 +256,17 @@ def test_metrics_and_the_status_command_repeat_the_counters(service):
     printed = subprocess.check_output([*DOASTREAM, "status", "--http", service.http], text=True)
     assert re.search(rf"counted +\w+ +{5 * HOP} +0 +5 +0 +2 ", printed)
     assert "counted: a spacing of 0.5 wavelengths is assumed" in printed
+
+
+def test_the_manual_names_every_state_and_metric_and_its_example_works(service, radio):
+    manual = (DOCS / "http.md").read_text()
+    patch = json.loads(re.search(r"-d '(.*)'", manual)[1])
+    assert patch.items() <= service.client.patch(radio.path("settings"), json=patch).json()["settings"].items()
+    metrics = re.findall(r"^# TYPE doastream_(\w+)", service.client.get("/metrics").text, re.M)
+    assert metrics
+    assert [name for name in metrics if f"`{name}`" not in manual] == []
+    states = (DOCS / "operations.md").read_text().partition("## States")[2].partition("##")[0]
+    assert re.findall(r"^\| `(\w+)`", states, re.M) == list(State)
 
 
 def test_the_manual_of_the_routes_needs_no_other_host(service):
