@@ -17,6 +17,7 @@ from doastream.clients.files.timeline import Timeline, positive
 from doastream.service.messages.header import MAX_FRAME_BYTES
 
 _TAG_MAGIC = bytes.fromhex("f05f01")  # With the header's version.
+_OPENING_MESSAGES = 3
 _POLL_MS = 100
 _SILENCE_S = 5.0
 _SOCKET_OPTIONS = {
@@ -74,6 +75,7 @@ class Flowgraph:
         self._elements, self._kind, self._given_rate_hz = elements, kind, sample_rate_hz
         self._last: range | None = None  # The offsets of the last tagged message's items.
         self._started = False
+        self._vector_lengths: list[float] = []
 
     @property
     def tagged(self) -> bool:
@@ -119,17 +121,16 @@ class Flowgraph:
 
     def _follow(self, offsets: range) -> None:
         last, self._last = self._last, offsets
-        if last is None or offsets.start <= last.start < last.stop:
-            self._restart(offsets.start)
-        elif offsets.start >= last.stop:
-            self.outbox.timeline.sample_index += offsets.start - last.stop
-        elif len(last) * self._elements % (offsets.start - last.start):
+        if last is None or offsets.start < last.stop:
             self._restart(offsets.start)
         else:
-            length = len(last) * self._elements // (offsets.start - last.start)
-            raise ValueError(
-                f"the sink's vectors hold {length} {self._kind} samples, but --elements is {self._elements}"
-            )
+            self.outbox.timeline.sample_index += offsets.start - last.stop
+        # Offsets count the sink's own items. No queue is full yet, so a steady mismatch at the start is not loss.
+        if last and offsets.start > last.start and len(self._vector_lengths) < _OPENING_MESSAGES:
+            self._vector_lengths.append(len(last) * self._elements / (offsets.start - last.start))
+            length = self._vector_lengths[0]
+            if length != self._elements and self._vector_lengths == [length] * _OPENING_MESSAGES:
+                raise ValueError(f"the sink's vectors hold {length:g} samples, but --elements is {self._elements}")
 
     def _apply(self, tags: dict[str, Any], *, opening: bool) -> None:
         timeline = self.outbox.timeline

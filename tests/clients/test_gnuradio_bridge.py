@@ -125,8 +125,9 @@ def test_samples_that_begin_like_a_tag_header_are_samples():
 def test_a_wrong_element_count_is_named():
     with pytest.raises(ValueError, match="not whole snapshots of 3"):
         bridged(message(0, X[:, :10]), elements=3)
-    with pytest.raises(ValueError, match="hold 4 cf32_le samples, but --elements is 2"):
-        bridged(message(0, X[:, :10]), message(10, X[:, :10]), elements=2)
+    for elements in (2, 8):
+        with pytest.raises(ValueError, match=f"hold 4 samples, but --elements is {elements}"):
+            bridged(*(message(offset, X[:, :10]) for offset in range(0, 40, 10)), elements=elements)
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)
