@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from doastream.clients.files.geometry import Point, line_spacing_m
+from doastream.clients.files.missing_samples import with_gaps_for_nan
 from doastream.clients.files.sample_types import CF32, as_snapshots
 from doastream.clients.files.samples import Samples, side_by_side
 from doastream.service.messages.block import Block
@@ -97,8 +98,9 @@ class Recording:
         """Yield the samples in order. Each block owns its memory, and the last has `end` set."""
         check_stream_id(stream)
         with blamed_on(self.name):
-            for segment in (*self.segments[:-1], replace(self.segments[-1], end=True)):
-                yield from segment.blocks(stream, max_snapshots)
+            segments = *self.segments[:-1], replace(self.segments[-1], end=True)
+            blocks = (block for segment in segments for block in segment.blocks(stream, max_snapshots))
+            yield from with_gaps_for_nan(blocks, self.name)
 
 
 @contextmanager

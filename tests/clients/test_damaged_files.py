@@ -20,7 +20,7 @@ def assert_read_or_refused(paths, options):
     except (ValueError, OSError) as error:
         refusal = str(error)
     else:
-        assert snapshots == recording.snapshots
+        assert 0 < snapshots <= recording.snapshots  # Damage may make NaN.
         assert recording.summary
         return
     assert "\n" not in refusal

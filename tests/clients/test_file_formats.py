@@ -150,6 +150,26 @@ def test_bare_samples_ask_only_for_what_decoding_needs(tmp_path, options, asked,
     assert not_asked not in str(refusal.value)
 
 
+@pytest.mark.parametrize("block", [None, 7])
+def test_snapshots_marked_nan_become_counted_gaps(tmp_path, caplog, block):
+    x = X.copy()
+    x[2, 100:130], x[0, -1] = np.nan, complex(0, np.nan)
+    np.save(tmp_path / "x.npy", x)
+
+    blocks = list(opened(tmp_path / "x.npy").blocks(block))
+
+    np.testing.assert_array_equal(joined(blocks), np.delete(X, [*range(100, 130), -1], axis=1))
+    assert runs(blocks) == [(0, 100), (130, 1499), (1500, 1500)]
+    assert blocks[-1].header.end
+    assert "NaN, and count as lost: 31" in caplog.text
+
+
+def test_integers_taken_for_floats_point_to_dtype(tmp_path):
+    as_int16(X).tofile(tmp_path / "x.dat")
+    with pytest.raises(ValueError, match=r"x\.dat: .*--dtype"):
+        list(opened(tmp_path / "x.dat", elements=4, dtype="cf32_le").blocks())
+
+
 def test_rate_and_frequency_can_be_supplied(tmp_path):
     X.T.tofile(tmp_path / "x")
     (block,) = opened(tmp_path / "x", elements=4, dtype="cf32_le", sample_rate_hz=2e6, center_frequency_hz=9e8).blocks()

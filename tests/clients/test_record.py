@@ -11,12 +11,14 @@ from hypothesis import strategies as st
 from doastream.clients.files.formats import open_recordings
 from doastream.clients.files.sigmf_writer import SigmfWriter
 from doastream.service.messages.block import Block
+from doastream.service.pipeline.calibration import Calibration
 from doastream.service.pipeline.reducer import Reducer
 from doastream.service.pipeline.settings import PipelineSettings, StreamSettings
 from tests.clients.captures import START_S, as_int16, joined, opened, places, scene
 from tests.running import DOASTREAM, eventually, running, started
 
-X = scene(8, 4000)
+PHASES_DEG = [0, 90, 180, -90, 90, 0, -90, 180]
+X = scene(8, 4000) * np.exp(1j * np.radians(PHASES_DEG)).round().astype(np.complex64)[:, None]
 START_NS = START_S * 10**9 + 123
 
 VERSION_1 = """{"global": {"core:version": "1.2.5", "core:datatype": "ci16_le", "core:num_channels": 2,
@@ -106,8 +108,16 @@ def test_a_change_of_layout_begins_another_recording_and_nothing_is_overwritten(
 
 
 @pytest.fixture(scope="module")
-def service():
-    with running("--hop", "256", "--window", "1024") as service:
+def flags(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("settings")
+    Calibration(v=1, name="bench", channels=range(8), gain_db=[0] * 8, phase_deg=PHASES_DEG).save(folder / "c.json")
+    (folder / "array.toml").write_text('hop = 256\ncalibration = "c.json"\n')
+    return "--config", folder / "array.toml"
+
+
+@pytest.fixture(scope="module")
+def service(flags):
+    with running(*flags) as service:
         yield service
 
 
@@ -115,7 +125,7 @@ def is_recording(service):
     return service.get("/v1/status")["pairs"][0]["ingest"]["recording"]
 
 
-def test_a_recording_is_valid_sigmf_and_gives_the_live_estimates(service, tmp_path):
+def test_a_recording_is_valid_raw_sigmf_and_gives_the_live_estimates(service, flags, tmp_path):
     tuning = {"sample_rate_hz": 1e6, "center_frequency_hz": 9e8}
     with started("record", tmp_path / "x", "--stream", "live", "--http", service.http, "--snapshots", 3500) as recorder:
         eventually(lambda: is_recording(service), 60)
@@ -132,12 +142,13 @@ def test_a_recording_is_valid_sigmf_and_gives_the_live_estimates(service, tmp_pa
     assert [capture["core:global_index"] for capture in theirs.get_captures()] == [0, 2000]
     assert theirs.get_global_field("doastream:raw") is True
 
-    command = [*DOASTREAM, "estimate", tmp_path / "x.sigmf-meta", "--hop", "256", "--window", "1024", "--json"]
+    command = [*DOASTREAM, "estimate", tmp_path / "x.sigmf-meta", *flags, "--json"]
     replayed = map(json.loads, subprocess.run(command, capture_output=True, check=True).stdout.splitlines())
     for ours, truth in zip(replayed, live, strict=True):
-        for field in ("sample_index", "snapshots", "time_ns", "flags"):
+        for field in ("sample_index", "snapshots", "time_ns", "flags", "calibration"):
             assert ours[field] == truth[field]
         (source,) = truth["sources"]
+        assert (source["angle_deg"], truth["calibration"]) == (pytest.approx(20, abs=0.3), "bench")
         assert [each["angle_deg"] for each in ours["sources"]] == [pytest.approx(source["angle_deg"], abs=1e-3)]
 
 
