@@ -16,7 +16,7 @@ Parts = NDArray[Any]  # (snapshots, 2 elements), float32 or int16: I and Q of ea
 
 # Short enough for the cache, and for single precision: a sum of 300,000 terms in one go would keep five digits.
 CHUNK_SNAPSHOTS = 1024
-ROUNDING = 1e-5  # Of an offset's power. Added back as noise, so that what rounding left of it shows no source.
+ROUNDING = 1e-5  # Of an offset's power. A channel that leaves no more is stuck, and its rounding is no signal.
 MIN_SHARE_PRODUCTS = 2**21  # A thread's share of snapshots × elements², below which waking it costs more than it saves.
 
 # SciPy's Python wrapper holds the GIL. Bound by name, and not by address, the call can be cached on disk.
@@ -132,11 +132,15 @@ def _add_columns(parts: Parts, total: Complex) -> None:
     # Several snapshots make one row, so that even a small array fills the vector registers.
     values, width = parts.reshape(-1), parts.shape[1]
     row = width * max(256 // width, 1)
-    sums = np.zeros(row, np.float32)
-    for start in range(0, len(values), row):
-        line = values[start : start + row]
-        for index in range(len(line)):
-            sums[index] += line[index]
+    sums, recent = np.zeros(row), np.zeros(row, np.float32)
+    for start in range(0, len(values), 16 * row):
+        for first in range(start, min(start + 16 * row, len(values)), row):
+            line = values[first : first + row]
+            for index in range(len(line)):
+                recent[index] += line[index]
+        for index in range(row):
+            sums[index] += recent[index]
+            recent[index] = 0
     for index in range(row // 2):
         total[index % len(total)] += complex(sums[2 * index], sums[2 * index + 1])
 
@@ -154,7 +158,11 @@ def _drain(scatters: Complex, totals: Complex, count: int, offset: Complex) -> C
         left_over = total[m] - count * offset[m]
         for n in range(m + 1):
             result[m, n] = scatter[m, n] - left_over * offset[n].conjugate() - offset[m] * total[n].conjugate()
-        result[m, m] = max(result[m, m].real, 0) + ROUNDING * count * abs(offset[m]) ** 2
+    for m in range(len(total)):
+        result[m, m] = result[m, m].real
+        if result[m, m].real < ROUNDING * count * abs(offset[m]) ** 2:
+            for n in range(len(total)):
+                result[m, n] = result[n, m] = 0
     scatters.fill(0)
     totals.fill(0)
     return result

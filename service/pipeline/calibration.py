@@ -23,7 +23,9 @@ class Calibration(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     v: Literal[1] = Field(description="The format's version.")
-    name: str = Field(min_length=1, max_length=200, description="Repeated in each estimate that used it.")
+    name: str = Field(
+        pattern=r"^[^\x00-\x1f\x7f-\x9f]{1,200}$", description="One line, repeated in each estimate that used it."
+    )
     center_frequency_hz: float | None = Field(None, gt=0, description="Where it was measured.")
     bandwidth_hz: float | None = Field(None, gt=0, description="The width of the band that was measured.")
     channels: tuple[Channel, ...] = Field(max_length=MAX_ELEMENTS, description="The inputs that were measured.")

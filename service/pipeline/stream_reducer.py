@@ -1,5 +1,6 @@
 """Cuts one stream into hops. Their edges depend on the sample index alone, never on the blocks."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -100,7 +101,7 @@ class StreamReducer:
         yield from entering
         header = block.header
         full_scale = self._settings.full_scale or header.full_scale
-        clipping_level = CLIPPING_SHARE * (full_scale or (INT16_FULL_SCALE if header.dtype == "ci16_le" else 1e99))
+        clipping_level = CLIPPING_SHARE * (full_scale or (INT16_FULL_SCALE if header.dtype == "ci16_le" else math.inf))
         first = position = header.sample_index
         while position < first + len(parts):
             if self._start == self._stop:

@@ -190,7 +190,12 @@ def test_a_version_1_file_is_applied(start, tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "words"),
-    [({"v": 2}, "v: "), ({"gain_db": [0]}, "one value for each"), ({"channels": [0, 1, 2, 9]}, "cover channel 3")],
+    [
+        ({"v": 2}, "v: "),
+        ({"name": "\x1b[32m"}, "name: "),
+        ({"gain_db": [0]}, "one value for each"),
+        ({"channels": [0, 1, 2, 9]}, "cover channel 3"),
+    ],
 )
 def test_a_file_that_cannot_be_used_says_why(change, words, tmp_path):
     (tmp_path / "calibration.json").write_text(json.dumps(json.loads(VERSION_1) | change))

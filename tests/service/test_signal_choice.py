@@ -101,9 +101,10 @@ def test_a_dc_offset_is_named_and_then_removed_and_never_tracked(offset):
     assert not any(estimate.sources or estimate.flags for estimate in estimates[10:])
 
 
-def test_a_noiseless_dc_offset_leaves_no_source_of_rounding():
-    offsets = np.tile(1000 * noise(16, 1), 120_000)
-    assert Pipeline().feed(offsets, sample_rate_hz=1e6)[-1].sources == []
+@pytest.mark.parametrize("elements", [2, 16, 200])
+def test_stuck_converters_leave_no_source_of_rounding(elements):
+    offsets = np.tile(1000 * noise(elements, 1), 13_000)
+    assert Pipeline().feed(offsets, sample_rate_hz=1e5)[-1].sources == []
 
 
 def test_a_dc_offset_is_named_beside_a_source_35_db_stronger():
