@@ -101,7 +101,7 @@ async def _events(
     """A client has no queue, only its place in the history, so a slow one costs no memory and delays nobody."""
     period_s = 1 / rate_hz if rate_hz else 0.0
     due_s = keep_alive_s = time.monotonic()
-    while True:
+    while not fleet.stopping:
         now_s = time.monotonic()
         if now_s >= due_s and (fresh := history.after(stream, sent)):
             fresh = [representative(fresh)] if rate_hz else fresh[:ESTIMATES_PER_CHUNK]

@@ -29,7 +29,7 @@ export const get = async (path) => (await request(path)).json();
 // EventSource cannot send a token, so the events are read from a plain response.
 export async function* events(path, controller) {
   const reader = (await request(path, controller.signal)).body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let unread = ""; ; ) {
+  for (let unread = ""; ;) {
     const watchdog = setTimeout(() => controller.abort(), SILENCE_MS);
     const { value, done } = await reader.read().finally(() => clearTimeout(watchdog));
     if (done) return;

@@ -6,7 +6,7 @@ export const SPAN_S = 60;
 export const RATE_HZ = 5;
 const REFRESH_S = { spectrum: 0.5, tracks: 1, channels: 2, coupling: 2, truth: 10 };
 const REST_PER_WAIT = 10; // A large array's diagnostics are slow, and must not take the worker from its work.
-const RATE_SPAN_S = 5;
+const RATE_SPAN_S = 10;
 
 export const clockS = () => performance.now() / 1000;
 const startS = (estimate) => (estimate.time_ns ?? estimate.published_ns) / 1e9;
@@ -56,8 +56,8 @@ export class Feed {
   }
 
   async refresh() {
-    if (!this.#listening) await this.#listen();
     if (this.ageS > 1) await this.#askAge();
+    if (!this.#listening) await this.#listen();
     await Promise.all(Object.keys(REFRESH_S).map((name) => this.#refreshReport(name)));
   }
 

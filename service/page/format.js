@@ -10,7 +10,7 @@ export const sentenceCase = (name) => name[0].toUpperCase() + name.slice(1).repl
 
 export function prefixed(value, unit, digits = 3) {
   const thousands = Math.min(Math.max(Math.floor(Math.log10(value) / 3), 0), 3);
-  return `${significant(value / 1000 ** thousands, digits)} ${["", "k", "M", "G"][thousands]}${unit}`;
+  return `${significant(value / 1000 ** thousands, digits)}\u00a0${["", "k", "M", "G"][thousands]}${unit}`;
 }
 
 export function duration(seconds) {

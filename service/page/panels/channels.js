@@ -12,12 +12,20 @@ export function drawChannels({ reports: { channels: report } }) {
   const { channels, power_db: powerDb, noise_db: noiseDb, excluded } = report;
   const bad = channels.filter((_, element) => excluded[element]);
   const named = bad.length > MOST_NAMED ? `${bad.length} channels` : bad.join(", ");
-  badge("channels-state", bad.length ? "bad" : "good", bad.length ? `Dead or weak: ${named}` : `All ${channels.length} in use`);
+  badge(
+    "channels-state",
+    bad.length ? "bad" : "good",
+    bad.length ? `Dead or weak: ${named}` : `All ${channels.length} in use`,
+  );
   const threshold = `a source needs an SNR of ${plain(report.threshold_snr_db, 1)} dB`;
   fill("channels-note", `bars are power, dashes are noise; ${threshold}`);
 
   const floorDb = Math.max(...powerDb) - DEEPEST_DB;
-  const ticks = ticksAround([...powerDb, ...noiseDb.map((level) => level - 1)].map((level) => Math.max(level, floorDb)), 10, 4);
+  const ticks = ticksAround(
+    [...powerDb, ...noiseDb.map((level) => level - 1)].map((level) => Math.max(level, floorDb)),
+    10,
+    4,
+  );
   const stride = 2 ** Math.max(Math.ceil(Math.log2(channels.length / (innerWidth > 800 ? 16 : 8))), 0);
   const elementAxis = {
     ticks: [...channels.keys()].filter((element) => element % stride === 0),
@@ -38,10 +46,18 @@ export function drawChannels({ reports: { channels: report } }) {
   const crossAt = (element) => [chart.x(element), Math.min(chart.y(powerDb[element]), chart.bottom - 8)];
   chart.draw(
     channels.map(column),
-    path("outline", noiseDb.map((level, element) => (excluded[element] ? "" : `M${left(element)} ${chart.y(level)}h${width}`)).join("")),
-    channels.map((channel, element) => excluded[element] && [
-      text("label bad", crossAt(element), "middle", "✕"),
-      bad.length <= MOST_NAMED && text("label bad", [chart.x(element), chart.top + 6], "middle", `${channel}`),
-    ]),
+    path(
+      "outline",
+      noiseDb
+        .map((level, element) => (excluded[element] ? "" : `M${left(element)} ${chart.y(level)}h${width}`))
+        .join(""),
+    ),
+    channels.map(
+      (channel, element) =>
+        excluded[element] && [
+          text("label bad", crossAt(element), "middle", "✕"),
+          bad.length <= MOST_NAMED && text("label bad", [chart.x(element), chart.top + 6], "middle", `${channel}`),
+        ],
+    ),
   );
 }

@@ -2,7 +2,7 @@
 
 import { Chart, marker, path, series, text, ticksAround, truthRing, withUnit } from "../chart.js";
 import { badge, fill } from "../dom.js";
-import { plain, sentenceCase, signed, significant } from "../format.js";
+import { counted, sentenceCase, signed, significant } from "../format.js";
 import { truthAt } from "../truth.js";
 
 const TONES = { settled: "good", learning: "quiet", drifting: "quiet", changed: "warn" };
@@ -37,7 +37,8 @@ function drawTaps(coupling, trueTaps) {
       return [
         path(`line ${series(lag)}`, `M${x - 7} ${low}h14m-7 0V${high}m-7 0h14`),
         marker(lag, chart.at([lag, levelDb])),
-        roomy && text(`label ${series(lag)}`, [x, Math.max(high - 19, 6)], "middle", `${signed(coupling.phase_deg[lag])}°`),
+        roomy &&
+          text(`label ${series(lag)}`, [x, Math.max(high - 19, 6)], "middle", `${signed(coupling.phase_deg[lag])}°`),
       ];
     }),
     trueDb.map((levelDb, index) => truthRing(chart.at([index + 1, levelDb]))),
@@ -53,12 +54,23 @@ function drawGain({ gain_angles_deg: anglesDeg, gain_db: gainDb, blind_angles_de
   chart.draw(
     chart.line("area", [[-90, ticks[0]], ...curve, [90, ticks[0]]]),
     chart.line("outline", curve),
-    chart.line("limit quiet", [[-90, BLIND_DB], [90, BLIND_DB]]),
+    chart.line("limit quiet", [
+      [-90, BLIND_DB],
+      [90, BLIND_DB],
+    ]),
     blindDeg.map((angle, index) => [
-      chart.line("limit warn", [[angle, ticks[0]], [angle, ticks.at(-1)]]),
-      text("label warn", [Math.min(chart.x(angle), chart.right - 2), chart.top + 13 * (index % 2)], "middle", `${signed(angle)}°`),
+      chart.line("limit warn", [
+        [angle, ticks[0]],
+        [angle, ticks.at(-1)],
+      ]),
+      text(
+        "label warn",
+        [Math.min(chart.x(angle), chart.right - 2), chart.top + 13 * (blindDeg.length > 2 ? index % 2 : 0)],
+        "middle",
+        `${signed(angle)}°`,
+      ),
     ]),
   );
-  const blind = blindDeg.length ? `blind (below ${plain(BLIND_DB)} dB) where marked` : "no blind angle";
+  const blind = blindDeg.length ? counted(blindDeg.length, "blind angle") : "no blind angle";
   fill("gain-note", `${blind}; condition ${significant(coupling.condition_number, 2)}`);
 }

@@ -23,7 +23,7 @@ export function drawFigures(feed, stream, stale, offline) {
     figure(
       "Estimates",
       estimated === null ? UNKNOWN : `${significant(estimated, 3)} /s`,
-      `of ${counted(newest.snapshots, "snapshot")} each`,
+      `${counted(newest.snapshots, "snapshot")} each`,
     ),
     loss("Samples lost", stream.snapshots_lost, stream.snapshots_received, "snapshot", rate("snapshots_lost")),
     loss("Windows skipped", stream.windows_skipped, stream.windows_estimated, "window", rate("windows_skipped")),
@@ -49,5 +49,5 @@ function delay(estimate, stale) {
   if (delayS < PLAUSIBLE_DELAY_S[0] || delayS > PLAUSIBLE_DELAY_S[1]) {
     return figure("Delay", UNKNOWN, "captured on another clock");
   }
-  return figure("Delay", stale ? UNKNOWN : duration(delayS), "from capture to estimate");
+  return figure("Delay", stale ? UNKNOWN : duration(delayS), "capture to estimate");
 }

@@ -1,8 +1,8 @@
 // The table of sources. A track that the newest window did not measure is listed as held, with no measurement.
 
-import { marker, trackName } from "../chart.js";
+import { clamp, marker, trackName } from "../chart.js";
 import { fill, html, svg } from "../dom.js";
-import { UNKNOWN, duration, plain, range, signed, significant } from "../format.js";
+import { UNKNOWN, duration, plain, range, signed } from "../format.js";
 import { counterpart, truthAt } from "../truth.js";
 
 export function heldTracks({ newest, reports }) {
@@ -17,7 +17,7 @@ export function drawSources(feed) {
     ["Angle", (source) => `${signed(source.angle_deg, 3)}°`],
     ["σ", (source) => `${source.std_deg < 1 ? plain(Math.max(source.std_deg, 0.001), 3) : plain(source.std_deg, 1)}°`],
     truth && ["Error", (source) => error(source, truth)],
-    sources.some((source) => source.bearing_deg !== null) && ["Compass (or behind)", compass],
+    sources.length && sources.every((source) => source.bearing_deg !== null) && ["Compass (or behind)", compass],
     ["SNR", (source) => `${plain(source.snr_db, 1)} dB`],
     ["Range", rangeWithDoubt],
     ["Rate", (source) => (source.rate_deg_per_s === null ? UNKNOWN : `${signed(source.rate_deg_per_s, 1)}°/s`)],
@@ -33,7 +33,12 @@ export function drawSources(feed) {
       return html("tr", { class: measured ? "measurement" : "coasting" }, name, cells);
     });
   const nothing = html("td", { class: "quiet", colspan: columns.length + 1 }, "Nothing rises above the noise.");
-  const head = html("tr", {}, html("th", {}, "Track"), columns.map(([name]) => html("th", {}, name)));
+  const head = html(
+    "tr",
+    {},
+    html("th", {}, "Track"),
+    columns.map(([name]) => html("th", {}, name)),
+  );
   fill("sources", html("thead", {}, head), html("tbody", {}, rows.length ? rows : html("tr", {}, nothing)));
 }
 
@@ -48,10 +53,12 @@ function error(source, truth) {
 }
 
 function compass(source) {
-  return source.bearing_deg === null ? UNKNOWN : `${plain(source.bearing_deg, 2)}° (${plain(source.rear_bearing_deg)}°)`;
+  const rounded = (bearingDeg, digits) => plain(bearingDeg.toFixed(digits) % 360, digits);
+  return `${rounded(source.bearing_deg, 2)}° (${rounded(source.rear_bearing_deg, 0)}°)`;
 }
 
 function rangeWithDoubt(source) {
-  const doubt = source.range_std_m === null ? "" : ` ± ${significant(source.range_std_m, 1)}`;
-  return range(source)?.replace(" ", `${doubt} `) ?? "far";
+  if (!source.range_std_m) return range(source) ?? "far";
+  const digits = clamp(-Math.floor(Math.log10(source.range_std_m)), 0, 3);
+  return `${plain(source.range_m, digits)} ± ${plain(Math.max(source.range_std_m, 0.001), digits)} m`;
 }

@@ -19,11 +19,19 @@ export function drawTapHistory(feed) {
 
   function draw(id, value, unit, timeAxis, bottom) {
     const lines = (kind) =>
-      newest.slice(1).map((_, index) =>
-        moments.filter((moment) => moment[kind][index + 1]).map((moment) => [moment.timeS, value(moment[kind][index + 1], index + 1)]),
-      );
+      newest
+        .slice(1)
+        .map((_, index) =>
+          moments
+            .filter((moment) => moment[kind][index + 1])
+            .map((moment) => [moment.timeS, value(moment[kind][index + 1], index + 1)]),
+        );
     const [measured, known] = [lines("measured"), lines("known")];
-    const ticks = ticksAround([...measured, ...known].flat().map(([, level]) => level), 4, 2.5);
+    const ticks = ticksAround(
+      [...measured, ...known].flat().map(([, level]) => level),
+      4,
+      2.5,
+    );
     const chart = new Chart(id, timeAxis, { ticks, label: withUnit(ticks, unit) }, { right: 32, bottom });
     chart.draw(
       measured.map((line, index) => chart.line(`line ${series(index + 1)}`, line)),

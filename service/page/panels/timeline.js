@@ -19,13 +19,27 @@ export function drawTimeline(feed) {
   const known = new Trails();
   for (const estimate of feed.estimates) {
     const timeS = middleS(estimate) - middleS(feed.newest);
-    measured.extend(timeS, estimate.sources, (trail, source) => source.track_id !== null && trail.id === source.track_id);
+    measured.extend(
+      timeS,
+      estimate.sources,
+      (trail, source) => source.track_id !== null && trail.id === source.track_id,
+    );
     const anglesDeg = truthAt(feed, estimate)?.angles_deg ?? [];
     const sources = anglesDeg.map((angle) => ({ angle_deg: angle }));
-    known.extend(timeS, sources, (trail, source) => counterpart(anglesDeg, trail.points.at(-1)[1]) === source.angle_deg);
+    known.extend(
+      timeS,
+      sources,
+      (trail, source) => counterpart(anglesDeg, trail.points.at(-1)[1]) === source.angle_deg,
+    );
   }
   const anglesDeg = [...measured.all, ...known.all].flatMap((trail) => trail.points.map(([, angle]) => angle));
-  const ticks = anglesDeg.length ? ticksAround(anglesDeg.flatMap((angle) => [angle - 1, angle + 1]), 10, 6) : [-90, -45, 0, 45, 90];
+  const ticks = anglesDeg.length
+    ? ticksAround(
+        anglesDeg.flatMap((angle) => [angle - 1, angle + 1]),
+        10,
+        6,
+      )
+    : [-90, -45, 0, 45, 90];
   const domain = [Math.max(ticks[0], -90), Math.min(ticks.at(-1), 90)];
   const angleAxis = { ticks: ticks.filter((tick) => Math.abs(tick) <= 90), label: withUnit(ticks, "°"), domain };
   const chart = new Chart("timeline", TIME_AXIS, angleAxis, { right: 44 });

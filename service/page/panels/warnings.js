@@ -2,12 +2,12 @@
 
 import { fill, html, prose } from "../dom.js";
 import { middleS } from "../feed.js";
-import { counted, duration, sentenceCase } from "../format.js";
+import { counted, duration, plain, sentenceCase } from "../format.js";
 
 const LINGER_S = 10; // A flag on one window would be gone before anybody had read it.
 const RECENT_REJECTION_S = 60;
 
-export function drawWarnings({ estimates, newest }, status, advice, stale) {
+export function drawWarnings({ estimates, newest, reports }, status, advice, stale) {
   const agesS = new Map();
   for (const estimate of estimates) {
     for (const flag of estimate.flags) agesS.set(flag, middleS(newest) - middleS(estimate));
@@ -29,8 +29,7 @@ export function drawWarnings({ estimates, newest }, status, advice, stale) {
     items.push(item("warn", `${counted(total, "message")} rejected`, `The last${from}: ${rejection.detail}`));
   }
   if (!items.length) {
-    const fit = newest.sources.length ? ` The model explains ${(100 - 100 * newest.misfit).toFixed(1)}% of the signal.` : "";
-    items.push(item(stale ? "quiet" : "good", "None", `No flag is raised.${fit}`));
+    items.push(item(stale ? "quiet" : "good", "No flag is raised", newest.sources.length ? fit(reports.coupling) : ""));
   }
   if (newest.spacing_assumed) {
     const words = "Angles are right only if the elements are 0.5 wavelengths apart. Give `doastream serve --spacing`.";
@@ -40,4 +39,10 @@ export function drawWarnings({ estimates, newest }, status, advice, stale) {
   fill("warnings", items);
 }
 
-const item = (tone, title, words) => html("li", {}, html("strong", { class: tone }, title), prose(words));
+function fit(coupling) {
+  if (!coupling) return "";
+  const explained = (misfit) => `${plain(100 * Math.max(1 - misfit, 0), 1)}%`;
+  return `The model explains ${explained(coupling.misfit)} of the signal, and without coupling ${explained(coupling.misfit_without_coupling)}.`;
+}
+
+const item = (tone, title, words) => html("li", {}, html("strong", { class: tone }, `${title}.`), " ", prose(words));

@@ -1,0 +1,59 @@
+"""The history's bounds and selections, against plain lists."""
+
+import json
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from doastream.service.api.examples import ESTIMATE
+from doastream.service.api.history import History, thinned
+
+SECOND = 10**9
+
+
+def encoded(**fields):
+    return ESTIMATE.model_copy(update=fields).encode()[1]
+
+
+def history_of(times_s, **fields):
+    history = History()
+    for seq, time_s in enumerate(times_s):
+        history.add("s", encoded(seq=seq, time_ns=round(time_s * SECOND), **fields))
+    return history
+
+
+def seqs(entries):
+    return [json.loads(entry.json)["seq"] for entry in entries]
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.lists(st.sampled_from("aaaabc"), min_size=1, max_size=80))
+def test_each_stream_keeps_its_newest_estimates_within_an_equal_share(arrivals):
+    size = len(encoded(seq=100))
+    history = History(budget_bytes=12 * size)
+    for seq, stream in enumerate(arrivals, 100):
+        history.add(stream, encoded(seq=seq))
+    for stream in set(arrivals):
+        sent = [seq for seq, name in enumerate(arrivals, 100) if name == stream]
+        assert seqs(history.after(stream, -1)) == sent[-12 // len(set(arrivals)) :]
+
+
+def test_time_is_that_of_capture_or_else_of_publication():
+    history = History()
+    history.add("stamped", encoded(time_ns=5, published_ns=9))
+    history.add("bare", encoded(time_ns=None, published_ns=9, calibration='"time_ns":7'))
+    assert (history.newest("stamped").time_ns, history.newest("bare").time_ns) == (5, 9)
+
+
+def test_the_last_span_stops_where_a_looped_replay_began_again():
+    assert seqs(history_of([0, 1, 2, 3, 4]).last("s", 2)) == [2, 3, 4]
+    assert seqs(history_of([0, 1, 2, 3, 0, 1]).last("s", 60)) == [4, 5]
+    assert History().last("s", 60) == []
+
+
+def test_thinning_takes_the_newest_of_each_period_but_keeps_a_burst():
+    history = History()
+    for seq in range(30):
+        sources = ESTIMATE.sources if seq == 3 or seq >= 20 else []
+        history.add("s", encoded(seq=seq, time_ns=seq * SECOND // 10, sources=sources))
+    assert seqs(thinned(history.after("s", -1), rate_hz=1)) == [3, 19, 29]
