@@ -17,9 +17,9 @@ SCENE = Scene(sources=(Source(-21.5), Source(34.0, on_s=0.3, off_s=9)), elements
 def plotted(tmp_path, snapshots, method="imbsbl", name="plot.png"):
     np.save(tmp_path / "scene.npy", snapshots)
     run = OfflineRun(open_recording([tmp_path / "scene.npy"], FileOptions(sample_rate_hz=25_600)), method=method)
-    plot = Plot(tmp_path / name)
-    for estimate in run.estimates():
-        plot.add(estimate, run.follower)
+    plot, follower = Plot(tmp_path / name), run.new_follower()
+    for estimate in run.estimates(follower=follower):
+        plot.add(estimate, follower)
     return plot
 
 

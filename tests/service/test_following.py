@@ -101,7 +101,9 @@ def test_an_unknown_stream_is_refused_with_the_known_ones(service, recorded, rou
     assert "-recorded" in response.json()["detail"]
 
 
-@pytest.mark.parametrize("query", ["events?rate_hz=0", "events?rate_hz=nan", "history?last_s=-1", "history?from_ns=now"])
+@pytest.mark.parametrize(
+    "query", ["events?rate_hz=0", "events?rate_hz=nan", "history?last_s=-1", "history?from_ns=now"]
+)
 def test_a_bad_query_is_refused_by_name(service, recorded, query):
     response = service.client.get(recorded[0].path(query))
     assert response.status_code == 422

@@ -14,14 +14,16 @@ from doastream.clients.truth import showing_truth
 from doastream.dsp.flags import ADVICE, Flag
 from doastream.dsp.simulation import Channels, Coupling, Scene, Simulator, Source
 from tests.browser import CHROMIUM, chromium
-from tests.running import eventually, running
+from tests.running import block_frames, eventually, running
 from tests.service.radio import Radio
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")
 expect.set_options(timeout=60_000)
 
 TOKEN = "a-token-of-some-length"
-SCENE = Scene(sources=(Source(-21.5), Source(34.0, snr_db=20, range_m=3)), elements=32, coupling=Coupling(taps=(1, 0.3j)))
+SCENE = Scene(
+    sources=(Source(-21.5), Source(34.0, snr_db=20, range_m=3)), elements=32, coupling=Coupling(taps=(1, 0.3j))
+)
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +77,8 @@ def sending(service, stream, scene=SCENE, *, truth=False):
 def column(page, name):
     """Return the numbers in one column of the sources' table, read in one go because the table keeps changing."""
     head, *rows = page.eval_on_selector_all(
-        "#sources thead tr, #sources .measurement", "rows => rows.map(row => [...row.cells].map(cell => cell.innerText))"
+        "#sources thead tr, #sources .measurement",
+        "rows => rows.map(row => [...row.cells].map(cell => cell.innerText))",
     ) or [[]]
     cells = [row[head.index(name)].replace("−", "-") for row in rows] if name in head else []
     return [float(number[0]) if (number := re.match(r"[-+\d.]+", cell)) else cell for cell in cells]
@@ -155,14 +158,17 @@ def test_streams_of_zeros_and_of_two_elements_are_drawn_and_can_be_chosen(browse
 
 def test_from_locked_and_empty_to_live_and_through_a_restart_of_the_api(browser):
     # The browser itself logs each refused request, and each connection that breaks.
-    with running(env={"DOASTREAM_TOKEN": TOKEN}) as service, opened(browser, service, expected_errors="401|net::ERR") as page:
+    with (
+        running(env={"DOASTREAM_TOKEN": TOKEN}) as service,
+        opened(browser, service, expected_errors="401|net::ERR") as page,
+    ):
         for token, answer in [("wrong", "The service refused that token"), (TOKEN, f"simulate --to {service.ingest}")]:
             page.get_by_label("Token").fill(token)
             page.get_by_role("button", name="Connect").click()
             expect(page.get_by_text(answer)).to_be_visible()
 
         markup = "<b>bold</b>"
-        service.sender.send_multipart([markup.encode(), b"{}", b""])
+        service.sender.send_multipart(block_frames(Simulator(SCENE).read(1), 0, markup))
         expect(page.locator("#why")).to_contain_text(markup)
         expect(page.locator("main b")).to_have_count(0)
 
