@@ -28,6 +28,7 @@ STREAMS, HOP, HOPS_PER_S = 8, 256, 100
 RECORDED_HOPS = 256  # Simulating would cost more than the service does, so each stream loops over a recording.
 FAULT_CHANCE = 0.01
 ROUND_S = 2.0
+RADIO_BUFFER_S = 0.1
 MOST_GROWTH_MB = 10
 MOST_DELAY_S = 2.0
 HISTORY_FULL_S = 240  # In a shorter run the API may still be filling its history, so its memory is not judged.
@@ -38,13 +39,18 @@ class Stream:
 
     def __init__(self, name, rng):
         self.name, self.rng, self.sample_index, self.sent = name, rng, 0, Counter()
+        self.overflowed = 0  # Snapshots that came while the last block could not be sent.
         self.angles_deg = np.array([rng.uniform(-55, -5), rng.uniform(5, 55)])
         scene = Scene(sources=tuple(map(Source, self.angles_deg)), elements=64, seed=int(rng.integers(2**31)))
         self.recording = Simulator(scene).read(RECORDED_HOPS * HOP)
 
     def send(self, socket, hops=1):
         """Send good hops, now and then after a fault."""
-        if self.sample_index and self.rng.random() < FAULT_CHANCE:
+        if self.overflowed:
+            self.sample_index += self.overflowed
+            self.sent.update(snapshots_lost=self.overflowed)
+            self.overflowed = 0
+        elif self.sample_index and self.rng.random() < FAULT_CHANCE:
             self.rng.choice([self.leave_gap, self.restart, self.send_bad_block])(socket)
         socket.send_multipart(self.frames(hops))
         self.sample_index += hops * HOP
@@ -80,15 +86,19 @@ class Soak:
         self.answered = {}  # Where each stream's newest window ends.
 
     def traffic(self, seconds, hops_per_s=STREAMS * HOPS_PER_S, hops_per_block=1):
-        """Send to the streams in turn, and return the rate that was reached."""
-        start_s = time.monotonic()
-        for number, stream in enumerate(itertools.cycle(self.streams.values())):
-            if (elapsed_s := time.monotonic() - start_s) > seconds:
-                return number * hops_per_block / elapsed_s
-            time.sleep(max(number * hops_per_block / hops_per_s - elapsed_s, 0))
+        """Send to the streams in turn. Like radios, they lose what they cannot send in time. Return the rate sent."""
+        start_s, sent = time.monotonic(), 0
+        blocks = max(round(seconds * hops_per_s / hops_per_block), STREAMS)
+        for number, stream in zip(range(blocks), itertools.cycle(self.streams.values())):
+            early_s = start_s + number * hops_per_block / hops_per_s - time.monotonic()
+            if early_s < -RADIO_BUFFER_S and number < blocks - STREAMS:
+                stream.overflowed += hops_per_block * HOP
+                continue
+            time.sleep(max(early_s, 0))
             stream.send(self.service.sender, hops_per_block)
+            sent += hops_per_block
             self.judge_estimates()
-        raise AssertionError
+        return sent / (time.monotonic() - start_s)
 
     def judge_estimates(self):
         while estimate := self.service.next_estimate(0):
@@ -178,7 +188,7 @@ class Soak:
         tally, sent = self.tally, sum((stream.sent for stream in self.streams.values()), Counter())
         print(f"sent: {dict(sent)}")
         print(f"kills: {len(self.recoveries_s)}, slowest recovery {max(self.recoveries_s, default=0):.1f} s")
-        print(f"sustainable: {self.sustainable:.0f} hops/s; offered in overload: {self.overload_rate:.0f} hops/s")
+        print(f"sustainable: {self.sustainable:.0f} hops/s; of twice that, ingest took {self.overload_rate:.0f}")
         memory = ", ".join(f"{n} {a:.0f} to {b:.0f}" for n, a, b in zip(PROCESSES, early_mb, late_mb, strict=True))
         verdicts = {
             f"accounts: {tally['inexact']} inexact of {tally['checks']}": not tally["inexact"],

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from doastream.service.addresses import Link
 from doastream.service.messages.control import IngestReport, IngestStream, Rejection, WorkerReport, WorkerStream
+from doastream.service.messages.header import MAX_FRAME_BYTES
 from doastream.service.messages.rejection import Reason
 from doastream.service.messages.status import PairStatus, State, Status, StreamStatus
 from doastream.service.pipeline.settings import parent_stream
@@ -117,6 +118,8 @@ def _pair_verdict(reports: Reports, streams: dict[str, StreamStatus], stale_afte
         return _most_urgent(_named_verdicts(streams))
     if ingest.failed_connections:
         advice = f"Connections to {ingest.endpoint} fail. A sender needs a PUSH socket, and keys if the service has."
+    elif ingest.disconnects:
+        advice = f"A sender came and went without a message. A frame over {MAX_FRAME_BYTES >> 20} MiB cuts it off."
     elif ingest.senders:
         advice = "A sender is connected, but has sent nothing."
     else:

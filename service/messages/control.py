@@ -59,6 +59,7 @@ class ProcessReport(BaseModel):
 
 class IngestSummary(ProcessReport):
     senders: int = Field(description="How many are connected.")
+    disconnects: int = Field(description="How often one has left, or was cut off for a frame past the limit.")
     failed_connections: int = Field(description="Peers that had the wrong keys, socket type or protocol.")
     tap: str = Field(description="Where a recorder subscribes to raw blocks.")
     recording: bool = Field(description="True while a recorder is subscribed.")

@@ -76,7 +76,8 @@ class Ingest:
         self._streams: dict[str, _Stream] = {}
         self._rejected: Counter[Reason] = Counter()
         self._last_refusal: _Refusal | None = None
-        self._senders = self._failed_connections = self._recorded_prefixes = 0
+        self._peer_events: Counter[int] = Counter()
+        self._recorded_prefixes = 0
         self._loop = Loop(lifeline, control, {Verb.STATUS: lambda *_: self._report()}, warm_up_reducer)
 
     @property
@@ -103,7 +104,7 @@ class Ingest:
             ):  # XPUB reports a prefix's first subscriber with a 1, and its last one's exit with a 0.
                 self._recorded_prefixes += {b"\1": 1, b"\0": -1}.get(self._tap.recv()[:1], 0)
             if self._peers in events:
-                self._count_peer(recv_monitor_message(self._peers)["event"])
+                self._peer_events[recv_monitor_message(self._peers)["event"]] += 1
             if self._blocks in events:
                 self._take(self._blocks.recv_multipart(copy=False))
             self._send_backlog()
@@ -165,18 +166,15 @@ class Ingest:
             del self._streams[name]
             self._reducer.forget(name)
 
-    def _count_peer(self, event: int) -> None:
-        self._senders += (event == zmq.EVENT_ACCEPTED) - (event == zmq.EVENT_DISCONNECTED)
-        self._failed_connections += bool(event & HANDSHAKE_FAILED)
-
     def _report(self) -> IngestReport:
-        now_s, counters = time.monotonic(), self._reducer.counters()
+        now_s, counters, peers = time.monotonic(), self._reducer.counters(), self._peer_events
         return IngestReport(
             **self._loop.vitals(),
             ready=self._ready,
             endpoint=self._settings.ingest,
-            senders=self._senders,
-            failed_connections=self._failed_connections,
+            senders=peers[zmq.EVENT_ACCEPTED] - peers[zmq.EVENT_DISCONNECTED],
+            disconnects=peers[zmq.EVENT_DISCONNECTED],
+            failed_connections=sum(count for event, count in peers.items() if event & HANDSHAKE_FAILED),
             tap=reachable(self._tap_endpoint),
             recording=self._recorded_prefixes > 0,
             rejected=self._rejected,

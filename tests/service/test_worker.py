@@ -23,7 +23,7 @@ from tests.running import START_S, eventually
 
 HOP = 256
 INGEST = {"ready": True, "pid": 1, "started_ns": 0, "load": 0, "endpoint": "", "senders": 0, "failed_connections": 0}
-INGEST |= {"tap": "", "recording": False, "rejected": {}, "last_rejection": None, "streams": {}}
+INGEST |= {"disconnects": 0, "tap": "", "recording": False, "rejected": {}, "last_rejection": None, "streams": {}}
 
 
 class Rig:
