@@ -2,74 +2,86 @@
 
 import numpy as np
 
+from doastream.dsp.array import Complex
 from doastream.dsp.compiled import routine
 from doastream.dsp.imbsbl.descent import Solution, greatest_curvature, linearise, newton_step
-from doastream.dsp.imbsbl.likelihood import split_window
-from doastream.dsp.imbsbl.linalg import add_scaled, dot
-from doastream.dsp.imbsbl.responses import sine_of, wrapped
-from doastream.dsp.imbsbl.state import Model, Prior, Setup, Window
+from doastream.dsp.imbsbl.fft import OVERSAMPLING, transform
+from doastream.dsp.imbsbl.likelihood import explained_responses, split_window
+from doastream.dsp.imbsbl.linalg import dot
+from doastream.dsp.imbsbl.responses import wavefronts, wrapped
+from doastream.dsp.imbsbl.state import SOURCE, Model, Prior, Setup, Window
 
-_SEGMENTS = 8
+_FOCUS_PASSES = 4
+_SAG_STEP_RAD = 1.5
 _LEAST_ELEMENTS = 8  # On fewer, a curvature would soak up the channels' errors.
 _LEAST_SAG_RAD = 0.03  # Real arrays bend a plane wave by about this much at their ends.
 _SIGMAS_TO_GAIN, _SIGMAS_TO_KEEP = 4.5, 2.5
 
 
 @routine
-def focus_newest(window: Window, setup: Setup, model: Model) -> None:
-    """Place the newest source by triangulation, if a plane wave explains little of it and that explains more.
+def _sag_rad(curvature: float, elements: int, spacing: float) -> float:
+    """Return the phase that a curvature puts on the array's ends, at broadside."""
+    return np.pi * curvature * (elements * spacing / 2) ** 2
 
-    A near source lights many far-field beams, and descent cannot find it from one of them. But each stretch of the
-    array sees it at an angle of its own, and tan θ(x) = tan θ + x / (range cos θ) is a straight line.
+
+@routine
+def focus_newest(window: Window, setup: Setup, model: Model, turns: Complex) -> None:
+    """Scan range against angle for the newest source, if a plane wave explains little of it.
+
+    A near source lights many far-field beams, and descent cannot find it from one of them. Each pass takes the
+    response that has the present beam's waveform, and moves the beam to the spherical wave that matches it best.
     """
     elements, newest = len(window.weights), len(model.sources) - 1
-    if elements < 2 * _SEGMENTS:
+    most = greatest_curvature(elements, setup.spacing)
+    steps = int(_sag_rad(most, elements, setup.spacing) / _SAG_STEP_RAD)
+    if steps < 3 or elements < 2 * _LEAST_ELEMENTS:
         return
-    split = split_window(window, model, setup.spacing)
-    seen = np.zeros((1, elements), np.complex128)  # The response that has the newest beam's own waveform.
-    add_scaled(seen, 0, split.echoes, newest, 1 + 0j)
-    stray = dot(seen, 0, seen, 0).real
-    own = 1 / split.beam_whitener[newest, newest].real
-    if stray < 0.25 * own**2:
-        return
-    add_scaled(seen, 0, split.basis, newest, own + 0j)
-
-    turns, overall = np.zeros(_SEGMENTS, np.complex128), 0j
-    for m in range(elements - 1):
-        turns[m * _SEGMENTS // (elements - 1)] += seen[0, m] * seen[0, m + 1].conjugate()
-        overall += seen[0, m] * seen[0, m + 1].conjugate()
-    centre = setup.sector_centre + wrapped(np.arctan2(overall.imag, overall.real) - setup.sector_centre)
-    total = sum_x = sum_y = sum_xx = sum_xy = 1e-30
-    for segment in range(_SEGMENTS):
-        phase_step = centre + wrapped(np.arctan2(turns[segment].imag, turns[segment].real) - centre)
-        sine = 0.999 * sine_of(phase_step, setup.spacing)
-        weight = abs(turns[segment]) * (1 - sine**2) ** 3
-        x, y = setup.spacing * (elements - 1) * ((segment + 0.5) / _SEGMENTS - 0.5), sine / np.sqrt(1 - sine**2)
-        total, sum_x, sum_y = total + weight, sum_x + weight * x, sum_y + weight * y
-        sum_xx, sum_xy = sum_xx + weight * x * x, sum_xy + weight * x * y
-    slope = (total * sum_xy - sum_x * sum_y) / (total * sum_xx - sum_x**2)
-    if not slope > 0:
-        return
-    angle = np.arctan((sum_y - slope * sum_x) / total)
-
     source = model.sources[newest]
-    far_phase_step = source.phase_step
-    source.phase_step = 2 * np.pi * setup.spacing * np.sin(angle)
-    source.curvature = min(slope * np.cos(angle), greatest_curvature(elements, setup.spacing))
-    source.near = split_window(window, model, setup.spacing).plain_noise < split.plain_noise
+    far_phase_step, far_amplitude = source.phase_step, 0.0
+    trials = np.zeros(steps + 1, SOURCE)
+    for turn in range(_FOCUS_PASSES + 1):
+        split = split_window(window, model, setup.spacing)
+        amplitude = 1 / split.beam_whitener[newest, newest].real
+        far_amplitude = far_amplitude or amplitude
+        if turn == _FOCUS_PASSES or dot(split.echoes, newest, split.echoes, newest).real < 0.25 * amplitude**2:
+            break
+        seen = explained_responses(split)[newest]
+        for step in range(steps + 1):
+            trials[step].phase_step, trials[step].curvature = source.phase_step, most * step / steps
+        matched = wavefronts(trials, elements, setup.spacing)
+        for step in range(steps + 1):
+            scale = 1 / np.sqrt(dot(matched, step, matched, step).real)
+            for m in range(elements):
+                matched[step, m] = scale * matched[step, m].conjugate() * seen[m]
+        real, imag = transform(matched, turns)
+        best, cell = 0.0, 0
+        for row in range(len(real)):
+            for column in range(OVERSAMPLING * (steps + 1)):
+                if real[row, column] ** 2 + imag[row, column] ** 2 > best:
+                    best, cell = real[row, column] ** 2 + imag[row, column] ** 2, OVERSAMPLING * row + column % OVERSAMPLING
+                    source.curvature = trials[column // OVERSAMPLING].curvature
+        if source.curvature == 0:
+            break
+        phase_step = source.phase_step + 2 * np.pi * cell / len(turns)
+        source.phase_step = setup.sector_centre + wrapped(phase_step - setup.sector_centre)
+    source.near = source.curvature > 0 and amplitude > 1.15 * far_amplitude
     if not source.near:
         source.phase_step, source.curvature = far_phase_step, 0.0
 
 
 @routine
-def choose_near(window: Window, setup: Setup, solution: Solution, prior: Prior) -> bool:
-    """Mark as near the sources whose wavefronts are surely curved, and the others as far. Return whether any changed."""
+def choose_near(window: Window, setup: Setup, solution: Solution, prior: Prior, complete: bool) -> bool:
+    """Mark as near the sources whose wavefronts are surely curved, and the others as far. Return whether any changed.
+
+    Until the model is `complete`, a curvature could stand in for a missing neighbour. So it must then explain at
+    least half of what the source leaves.
+    """
     model, elements = solution.model, len(window.weights)
     sources = len(model.sources)
     if elements < _LEAST_ELEMENTS or 2 * sources + len(model.coupling) > window.live:
         return False
     system = linearise(window, setup, model, solution.fit, np.bool_(True))
-    step, variances, decrement = newton_step(system, model, prior, elements)
+    step, variances, decrement = newton_step(system, model, prior, 0.0, np.pi / elements)
     surplus = 1e-30
     for k in range(sources):
         surplus += system.surplus[k]
@@ -80,8 +92,12 @@ def choose_near(window: Window, setup: Setup, solution: Solution, prior: Prior) 
         # The misfit that widens the error bars is what a curvature would leave, not what its lack makes.
         inflation = max(solution.inflations[k] * (1 - decrement / (2 * surplus)), 1.0)
         sigmas = curvature / np.sqrt(variances[sources + k] * inflation)
-        sag_rad = np.pi * curvature * (elements * setup.spacing / 2) ** 2
-        near = sag_rad > _LEAST_SAG_RAD and sigmas > (_SIGMAS_TO_KEEP if source.near else _SIGMAS_TO_GAIN)
+        near = _sag_rad(curvature, elements, setup.spacing) > _LEAST_SAG_RAD
+        if source.near:
+            near &= sigmas > _SIGMAS_TO_KEEP
+        else:
+            dominant = curvature**2 / variances[sources + k] > system.surplus[k]
+            near &= sigmas > _SIGMAS_TO_GAIN and (dominant or complete)
         changed |= near != source.near
         source.near = near
         if not near:

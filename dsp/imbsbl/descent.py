@@ -14,13 +14,14 @@ from doastream.dsp.imbsbl.likelihood import Fit, cost_rise, evaluate
 from doastream.dsp.imbsbl.linalg import add_scaled, adjoint, combine, dot, inner, product, solve
 from doastream.dsp.imbsbl.responses import couple, slopes, wrapped
 from doastream.dsp.imbsbl.state import Model, Prior, Setup, Window
+from doastream.dsp.imbsbl.window import whiten_smear
 from doastream.dsp.options import MAX_TAPS
 
 # The inverse variance of each tap's real and imaginary part before any data: |c₁| is about 0.5, and each further tap
 # is 2.5 dB weaker.
 TAP_PRECISIONS = np.repeat(2 / (0.5 * 0.75 ** np.arange(MAX_TAPS)) ** 2, 2)
-_MOST_STEPS = 25
-_NEAREST_WAVELENGTHS = 10.0
+_MOST_STEPS = 40
+_NEAREST_WAVELENGTHS = 15.0
 
 
 class System(NamedTuple):
@@ -73,8 +74,8 @@ def linearise(window: Window, setup: Setup, model: Model, fit: Fit, every_curvat
         for j in range(sources):
             shrink[i, j] = (i == j) - fit.noise * shrink[i, j]
             mismatch[i, j] = (i == j) - mismatch[i, j]
-    posterior = product(product(adjoint(shrink, sources), fit.waveforms), shrink)
-    dual = adjoint(split.unmixing, sources)
+    posterior = product(product(adjoint(shrink), fit.waveforms), shrink)
+    dual = adjoint(split.unmixing)
     to_posterior = product(dual, shrink)
     in_span = product(product(dual, mismatch), shrink)
     pull = combine(split.residual, to_posterior)  # Becomes -σ² (S⁻¹ - S⁻¹ R S⁻¹) H Γ.
@@ -82,12 +83,8 @@ def linearise(window: Window, setup: Setup, model: Model, fit: Fit, every_curvat
     for k in range(sources):
         strength[k] = posterior[k, k].real
         surplus[k] = window.count * dot(pull, k, pull, k).real / (fit.noise * strength[k])
-        for i in range(len(split.basis)):
-            weight = -fit.noise * in_span[i, k] if i < sources else 0j
-            if i >= sources:  # A mode is outside the span of H, so what it holds pulls on the sources too.
-                for j in range(sources):
-                    weight += split.beams[i, j] * to_posterior[j, k]
-            add_scaled(pull, k, split.basis, i, weight)
+        for i in range(sources):
+            add_scaled(pull, k, split.basis, i, -fit.noise * in_span[i, k])
 
     # Each row is the derivative of one source's response by one parameter. A tap has a row for every source.
     uncoupled = slopes(model.sources, split.fronts, setup.spacing, every_curvature)
@@ -112,7 +109,8 @@ def linearise(window: Window, setup: Setup, model: Model, fit: Fit, every_curvat
                 rows[row, m] = complex(weight * (below.real + above.real), weight * (below.imag + above.imag))
             row += 1
 
-    along = inner(rows, split.basis[:sources])
+    whiten_smear(window.smear, rows)
+    along = inner(rows, split.basis)
     scale, size = 2 * window.count / fit.noise, geometric + 2 * lags
     gradient, half = np.zeros(size), np.zeros((size, size))
     for i in range(len(rows)):
@@ -138,7 +136,7 @@ def linearise(window: Window, setup: Setup, model: Model, fit: Fit, every_curvat
 
 
 @routine
-def newton_step(system: System, model: Model, prior: Prior, elements: int) -> tuple[Real, Real, float]:
+def newton_step(system: System, model: Model, prior: Prior, damping: float, longest_turn: float) -> tuple[Real, Real, float]:
     """Return the step to the posterior's peak, the variances there, and the Newton decrement."""
     size = system.geometric + 2 * (len(model.coupling) - 1)
     information, descent = np.empty((size, size)), np.empty(size)
@@ -155,6 +153,10 @@ def newton_step(system: System, model: Model, prior: Prior, elements: int) -> tu
             held = prior.inflation * (prior.weight * prior.information[i, j] + (TAP_PRECISIONS[i] if i == j else 0.0))
             information[p, system.geometric + j] += held
             descent[p] -= held * tap_parameter(model, j)
+    for p in range(size):
+        information[p, p] *= 1 + damping
+    for k in range(len(model.sources)):  # A source that is barely there would otherwise leap.
+        information[k, k] = max(information[k, k], abs(descent[k]) / longest_turn)
     step, variances = solve(information, descent)
     decrement = 0.0
     for p in range(size):
@@ -174,20 +176,20 @@ def prior_cost(model: Model, prior: Prior) -> float:
 
 
 @routine
-def _moved(model: Model, setup: Setup, step: Real, length: float, elements: int) -> Model:
+def _moved(model: Model, setup: Setup, step: Real, elements: int) -> Model:
     sources, coupling = model.sources.copy(), model.coupling.copy()
-    half_beam, most = np.pi / elements, greatest_curvature(elements, setup.spacing)
+    most = greatest_curvature(elements, setup.spacing)
     p = len(sources)
     for k in range(len(sources)):
         source = sources[k]
-        source.phase_step += length * min(max(step[k], -half_beam), half_beam)
+        source.phase_step += step[k]
         if source.near:
-            source.curvature = min(max(source.curvature + length * step[p], -most), most)
+            source.curvature = min(max(source.curvature + step[p], -most), most)
             p += 1
         else:
             source.phase_step = setup.sector_centre + wrapped(source.phase_step - setup.sector_centre)
     for lag in range(1, len(coupling)):
-        coupling[lag] += length * complex(step[p], step[p + 1])
+        coupling[lag] += complex(step[p], step[p + 1])
         p += 2
     return Model(sources, coupling, model.correlated)
 
@@ -227,24 +229,32 @@ def refine(window: Window, setup: Setup, model: Model, prior: Prior) -> Solution
     """Step until what is left is far inside the error bars. The last step is not checked, so a warm fit takes one."""
     elements = len(window.weights)
     fit = evaluate(window, model, setup.spacing)
-    steps = 0
+    half_beam, steps, damping = np.pi / elements, 0, 0.0
     while True:
         system = linearise(window, setup, model, fit, np.bool_(False))
-        step, variances, decrement = newton_step(system, model, prior, elements)
+        step, variances, decrement = newton_step(system, model, prior, 0.0, half_beam)
         inflations, inflation = _inflations(system, fit.split.spare, len(step), decrement)
+        error = _step_error(fit, system, step, window)
         ordinary = decrement < 12 * len(step) * inflation
-        if decrement < 0.3 * inflation or (ordinary and decrement * _step_error(fit, system, step, window) < 0.1):
-            final = _moved(model, setup, step, 1.0, elements)
+        if error < 1 and (decrement < 0.3 * inflation or (ordinary and decrement * error < 0.1)):
+            final = _moved(model, setup, step, elements)
             return Solution(final, model, fit, system, variances, inflations, inflation, prior.inflation, True)
 
         rounding = 2e-7 * window.count * window.live / fit.noise  # Single precision blurs the cost by this much.
-        length, improved = 1.0, False
-        while steps < _MOST_STEPS and length > 0.01 and not improved:
-            trial = _moved(model, setup, step, length, elements)
-            trial_fit = evaluate(window, trial, setup.spacing)
-            if cost_rise(fit, trial_fit, window.count) + prior_cost(trial, prior) - prior_cost(model, prior) < rounding:
-                model, fit, improved = trial, trial_fit, True
-            length, steps = length / 3, steps + 1
+        improved = False
+        while steps < _MOST_STEPS and damping < 1e3 and decrement > 0.01 and not improved:
+            if damping:
+                step = newton_step(system, model, prior, damping, half_beam)[0]
+            trial, leap = _moved(model, setup, step, elements), 0.0
+            for k in range(len(model.sources)):
+                leap = max(leap, abs(step[k]))
+            if leap < 2 * half_beam:
+                trial_fit = evaluate(window, trial, setup.spacing)
+                rise = cost_rise(fit, trial_fit, window.count) + prior_cost(trial, prior) - prior_cost(model, prior)
+                steps += 1
+                if rise < rounding:
+                    model, fit, improved = trial, trial_fit, True
+            damping = (damping / 10 if damping > 1e-3 else 0.0) if improved else max(6 * damping, 0.01)
         if not improved:
             close = decrement < 9 * inflation
             return Solution(model, model, fit, system, variances, inflations, inflation, prior.inflation, close)

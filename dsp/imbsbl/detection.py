@@ -13,7 +13,7 @@ import numpy as np
 from doastream.dsp.array import Real
 from doastream.dsp.compiled import routine
 from doastream.dsp.imbsbl.likelihood import Fit, Split
-from doastream.dsp.imbsbl.linalg import combine, dot, orthonormalise, squared
+from doastream.dsp.imbsbl.linalg import combine, dot, squared
 from doastream.dsp.imbsbl.responses import coupled_gain, wrapped
 from doastream.dsp.imbsbl.scan import Scan
 from doastream.dsp.imbsbl.state import Model, Setup, Window
@@ -96,7 +96,9 @@ def find_peaks(window: Window, setup: Setup, split: Split, scan: Scan, floor: Re
         # The misfit is like a single snapshot of noise, however long the window is.
         noise = split.innovation_noise
         echo_level = _over_the_rest(height - noise, split.plain_noise - noise + LOADING, split.spare)
-        evidence = min(evidence, surprise(echo_level, 1.0, split.spare - 1))
+        evidence = surprise(echo_level, 1.0, split.spare - 1) if evidence > needed - ECHO_ALLOWANCE else 0.0
+    elif not size and window.count > 16 and evidence < needed:
+        evidence = 0.0
     if height < 0.3 * _WEAKEST_ECHO_APART * window.live:
         evidence = 0.0
     return independent, Peak(phase_step, level, evidence - needed + ECHO_ALLOWANCE)
@@ -106,38 +108,33 @@ def find_peaks(window: Window, setup: Setup, split: Split, scan: Scan, floor: Re
 def margins(window: Window, model: Model, fit: Fit, floor: Real) -> Real:
     """Return each source's surprise beyond the threshold, given all the others. Below 0, it does not belong."""
     split, sources = fit.split, len(model.sources)
-    size, needed = len(split.basis), needed_surprise(len(window.weights))
-    result, first_mode = np.empty(sources), sources
+    needed = needed_surprise(len(window.weights))
+    result = np.empty(sources)
+    own = np.empty((sources, 1), np.complex128)
     for k in range(sources):
         source = model.sources[k]
-        # The unmixing's rows are blind to every other response. This finds, in Q, what only source k has.
-        duals = np.empty((source.modes + 1, size), np.complex128)
-        for row in range(source.modes + 1):
-            for j in range(size):
-                duals[row, j] = split.unmixing[first_mode + row if row < source.modes else k, j].conjugate()
-        first_mode += source.modes
-        orthonormalise(duals)
-        own = np.empty((size, 1), np.complex128)
-        power = inverse_innovation = 0.0
-        for i in range(size):
-            own[i, 0] = duals[-1, i]
-            beam = white = 0j
-            for j in range(size):
-                beam += split.beams[i, j] * duals[-1, j]
-                white += split.beam_whitener[i, j] * duals[-1, j]
-            power += (duals[-1, i].conjugate() * beam).real
+        for i in range(sources):  # A row of the unmixing is blind to the other responses: it is what only k has.
+            own[i, 0] = split.unmixing[k, i].conjugate() / np.sqrt(fit.leakage[k, k].real)
+        power, inverse_innovation = fit.waveforms[k, k].real / fit.leakage[k, k].real, 0.0
+        for i in range(sources):
+            white = 0j
+            for j in range(i + 1):
+                white += split.beam_whitener[i, j] * own[j, 0]
             inverse_innovation += squared(white)
 
         colour = floor[round(source.phase_step / (2 * np.pi) * len(floor)) % len(floor)]
-        count = window.count - size + 1
+        count = window.count - sources + 1
         innovation = (1 / inverse_innovation - 2 * ROUNDING * window.live) * (count - 1) / count
         evidence = surprise(innovation / (colour * split.innovation_noise), count - 1, split.spare)
 
-        whole = fit.waveforms[k, k].real * squared(coupled_gain(model.coupling, source.phase_step))
+        gain = squared(coupled_gain(model.coupling, source.phase_step))
+        whole = fit.waveforms[k, k].real * gain
         if evidence < needed and whole > _WEAKEST_ECHO and power > _WEAKEST_ECHO_APART * window.live:
             stray = combine(split.residual, own)
             misfit = dot(stray, 0, stray, 0).real / (power * split.spare) + LOADING
             above_noise = surprise(power / (colour * split.plain_noise), window.count, split.spare)
             evidence = max(evidence, min(above_noise, surprise(power / misfit, 1.0, split.spare)) + ECHO_ALLOWANCE)
-        result[k] = evidence - needed + _HYSTERESIS * source.established
+        # The taps fit noise at the array's ends, and all the more freely where they blind the direction.
+        overfit = (len(model.coupling) - 1) * (2.0 if gain < 0.25 else 1 / sources)
+        result[k] = evidence - needed - overfit + _HYSTERESIS * source.established
     return result

@@ -23,17 +23,17 @@ from doastream.dsp.imbsbl.linalg import (
 )
 from doastream.dsp.imbsbl.responses import couple, wavefronts
 from doastream.dsp.imbsbl.state import Model, Window
-from doastream.dsp.imbsbl.window import LOADING, apply_covariance
+from doastream.dsp.imbsbl.window import LOADING, apply_covariance, whiten_smear
 
 _POWER_ROUNDS = 12
 _LEAST_POWER = 0.01  # Of the noise in a source's beam, so that even a source that is not there has a direction.
 
 
 class Split(NamedTuple):
-    """R, split between the span of the responses (with their modes) and the rest, which Π projects onto."""
+    """R, split between the span of the responses and the rest, which Π projects onto."""
 
     fronts: Complex  # A, uncoupled.
-    basis: Complex  # Q. Its first rows span the sources without their modes.
+    basis: Complex  # Q
     unmixing: Complex  # X, with Q = H X. The least-squares waveforms are X Qᴴ x.
     beams: Complex  # Z = Qᴴ R Q.
     beam_whitener: Complex  # L⁻¹, with L Lᴴ = Z.
@@ -59,14 +59,19 @@ class Fit(NamedTuple):
 
 @routine
 def split_window(window: Window, model: Model, spacing: float) -> Split:
-    fronts = wavefronts(model.sources, len(window.weights), spacing)
+    return split_along(window, wavefronts(model.sources, len(window.weights), spacing), model.coupling)
+
+
+@routine
+def split_along(window: Window, fronts: Complex, coupling: Complex) -> Split:
     size = len(fronts)
     basis = np.empty(fronts.shape, np.complex128)
-    couple(fronts, model.coupling, window.weights, basis)
+    couple(fronts, coupling, window.weights, basis)
+    whiten_smear(window.smear, basis)
     unmixing = orthonormalise(basis)
     residual = apply_covariance(window, basis)
     beams = inner(basis, residual)
-    outside = float(window.live)
+    outside = window.power
     for j in range(size):
         for i in range(size):
             add_scaled(residual, j, basis, i, -beams[i, j])
@@ -74,13 +79,22 @@ def split_window(window: Window, model: Model, spacing: float) -> Split:
     for j in range(size):
         beams[j, j] = beams[j, j].real + LOADING * beams[0, 0].real * (j > 0)
     beam_whitener = whitener(beams)
-    echoes = combine(residual, adjoint(beam_whitener, size))
+    echoes = combine(residual, adjoint(beam_whitener))
     innovation = outside
     for j in range(size):
         innovation -= dot(echoes, j, echoes, j).real
     spare = max(window.live - size, 1)
     plain_noise, innovation_noise = max(outside / spare, LOADING), max(innovation / spare, LOADING)
     return Split(fronts, basis, unmixing, beams, beam_whitener, residual, echoes, spare, plain_noise, innovation_noise)
+
+
+@routine
+def explained_responses(split: Split) -> Complex:
+    """Return F = R Q L⁻ᴴ, so that F Fᴴ is all of R that the beams' waveforms predict. The rest is the innovation."""
+    explained = combine(split.basis, product(split.beams, adjoint(split.beam_whitener)))
+    for j in range(len(explained)):
+        add_scaled(explained, j, split.echoes, j, 1 + 0j)
+    return explained
 
 
 @routine
@@ -97,8 +111,7 @@ def noise_without_misfit(split: Split, count: float) -> float:
 def evaluate(window: Window, model: Model, spacing: float) -> Fit:
     """Solve for the powers and the noise. Their fixed point is that of Eq. 37; scoring reaches it in a round or two."""
     split, sources = split_window(window, model, spacing), len(model.sources)
-    dual = adjoint(split.unmixing, sources)
-    unmixing = adjoint(dual, sources)
+    unmixing, dual = split.unmixing, adjoint(split.unmixing)
     waveforms, leakage = product(product(unmixing, split.beams), dual), product(unmixing, dual)
     noise = outside_noise = noise_without_misfit(split, window.count)
     powers, excess = np.empty(sources), np.empty(sources)
@@ -111,7 +124,7 @@ def evaluate(window: Window, model: Model, spacing: float) -> Fit:
             for j in range(sources):
                 expected[i, j] = waveforms[i, j] if model.correlated else noise * leakage[i, j] + powers[i] * (i == j)
         factor = whitener(expected)
-        precision = product(adjoint(factor, sources), factor)
+        precision = product(adjoint(factor), factor)
         observed = product(product(precision, waveforms), precision)
         imbalance, unexplained, share = 0.0, 0.0, 0.0
         for i in range(sources):
@@ -129,7 +142,7 @@ def evaluate(window: Window, model: Model, spacing: float) -> Fit:
         for k in range(sources):
             powers[k] = max(powers[k] + change[k], 0.1 * powers[k], _LEAST_POWER * noise * leakage[k, k].real)
 
-    inside_cost, outside_power = 0.0, float(window.live)
+    inside_cost, outside_power = 0.0, window.power
     for i in range(sources):
         inside_cost -= 2 * np.log(factor[i, i].real * unmixing[i, i].real)
         outside_power -= split.beams[i, i].real

@@ -42,7 +42,7 @@ def inner(left: Complex, right: Complex) -> Complex:
 
 @routine
 def combine(vectors: Complex, mixing: Complex) -> Complex:
-    """Return V X, as rows, for as many of the rows V of `vectors` as `mixing` X has."""
+    """Return V X, as rows, for the rows V of `vectors` and the matrix X."""
     mixed = np.zeros((mixing.shape[1], vectors.shape[1]), np.complex128)
     for j in range(mixing.shape[1]):
         for i in range(len(mixing)):
@@ -53,24 +53,22 @@ def combine(vectors: Complex, mixing: Complex) -> Complex:
 
 @routine
 def product(left: Complex, right: Complex) -> Complex:
-    """Return left @ right, using the top left of `right` if it has more rows than needed."""
-    size = left.shape[1]
-    result = np.empty((len(left), size), np.complex128)
+    """Return left @ right, for square matrices."""
+    result = np.empty(left.shape, np.complex128)
     for i in range(len(left)):
-        for j in range(size):
+        for j in range(len(left)):
             total = 0j
-            for k in range(size):
+            for k in range(len(left)):
                 total += left[i, k] * right[k, j]
             result[i, j] = total
     return result
 
 
 @routine
-def adjoint(matrix: Complex, size: int) -> Complex:
-    """Return the conjugate transpose of the top left of `matrix`."""
-    result = np.empty((size, size), np.complex128)
-    for i in range(size):
-        for j in range(size):
+def adjoint(matrix: Complex) -> Complex:
+    result = np.empty(matrix.shape, np.complex128)
+    for i in range(len(matrix)):
+        for j in range(len(matrix)):
             result[i, j] = matrix[j, i].conjugate()
     return result
 

@@ -8,7 +8,7 @@ import numpy as np
 from doastream.dsp.array import Complex, Real
 from doastream.dsp.imbsbl.descent import TAP_PRECISIONS
 from doastream.dsp.imbsbl.pool import USUAL_TAPS
-from doastream.dsp.imbsbl.scan import scan_turns
+from doastream.dsp.imbsbl.fft import fft_turns
 from doastream.dsp.imbsbl.state import SOURCE, STATUS, Memory, Setup
 from doastream.dsp.options import Options, most_sources, most_taps
 from doastream.dsp.results import PooledCoupling
@@ -16,7 +16,7 @@ from doastream.dsp.results import PooledCoupling
 
 @functools.lru_cache(maxsize=16)
 def turns_for(elements: int) -> Complex:
-    return scan_turns(elements)
+    return fft_turns(elements)
 
 
 def setup_for(elements: int, options: Options) -> Setup:

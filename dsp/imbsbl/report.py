@@ -67,7 +67,7 @@ def report(
         source = model.sources[k]
         colour = floor[round(source.phase_step / (2 * np.pi) * len(floor)) % len(floor)]
         inflation = solution.inflations[k] * max(colour, 1.0)
-        std = np.sqrt(solution.variances[k] * inflation + source.width**2 / (24 * window.count))
+        std = np.sqrt(solution.variances[k] * inflation)
         distance = distance_std = np.inf
         if source.near:
             if source.curvature > 0:

@@ -31,16 +31,8 @@ def coupled_gain(coupling: Complex, phase_step: float) -> complex:
 
 @routine
 def wavefronts(sources: Records, elements: int, spacing: float) -> Complex:
-    """Return each source's uncoupled response, followed by the modes of each wide source in turn.
-
-    A source smeared over a span of u is a sum of its mean response times polynomials along the array, each with a
-    waveform of its own. Those are its modes.
-    """
-    rows = len(sources)
-    for k in range(len(sources)):
-        rows += sources[k].modes
-    fronts = np.empty((rows, elements), np.complex128)
-    middle, row = (elements - 1) / 2, len(sources)
+    """Return each source's uncoupled response. A wide source's is the mean over its width."""
+    fronts, middle = np.empty((len(sources), elements), np.complex128), (elements - 1) / 2
     for k in range(len(sources)):
         source = sources[k]
         if source.curvature == 0:
@@ -56,17 +48,10 @@ def wavefronts(sources: Records, elements: int, spacing: float) -> Complex:
                 distance = np.sqrt(1 + along * (along + 2 * sine))
                 phase = -2 * np.pi * position * (along + 2 * sine) / (1 + distance)
                 fronts[k, m] = complex(np.cos(phase) / distance, np.sin(phase) / distance)
-        if source.modes:
+        if source.width:
             for m in range(elements):
-                place = (m - middle) / middle
-                before, present = 1.0, place
-                for mode in range(source.modes):  # Chebyshev's polynomials keep the rows well apart.
-                    fronts[row + mode, m] = present * fronts[k, m]
-                    before, present = present, 2 * place * present - before
-                smear = 0.5 * source.width * (m - middle)
-                if smear != 0:
-                    fronts[k, m] *= np.sin(smear) / smear
-            row += source.modes
+                spread = 0.5 * source.width * (m - middle)
+                fronts[k, m] *= np.sin(spread) / spread if spread else 1.0
     return fronts
 
 

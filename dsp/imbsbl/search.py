@@ -8,18 +8,18 @@ from doastream.dsp.imbsbl.curvature import choose_near, focus_newest
 from doastream.dsp.imbsbl.descent import Solution, prior_cost, refine
 from doastream.dsp.imbsbl.detection import Peak, find_peaks, margins
 from doastream.dsp.imbsbl.likelihood import cost_rise, split_window, strongest_correlation
-from doastream.dsp.imbsbl.noise import channel_powers, equalise, fit_floor, suspect_channels
+from doastream.dsp.imbsbl.noise import admit_channels, channel_powers, equalise, fit_floor, suspect_channels
 from doastream.dsp.imbsbl.pool import choose_taps
 from doastream.dsp.imbsbl.responses import wrapped
 from doastream.dsp.imbsbl.scan import scan_residual
 from doastream.dsp.imbsbl.state import SOURCE, Model, Prior, Setup, Window
-from doastream.dsp.imbsbl.width import measure_widths
+from doastream.dsp.imbsbl.width import measure_widths, without_spread
 from doastream.dsp.imbsbl.window import prepare
 
 EVERYWHERE = 2 * np.pi
 _BENEFIT_OF_DOUBT = 8.5  # Nats. Echoes mask each other, so one that is this short of the threshold is still tried.
 _MOST_DOUBTFUL = 4
-_OBVIOUS_LEVEL = 3.0  # No inequality of the noise makes a peak this high.
+_OBVIOUS_LEVEL = 1.6  # Noise that differs by a few dB between channels makes no peak this high.
 
 
 @routine
@@ -71,7 +71,7 @@ def _reweigh(scatter: Complex64, window: Window, setup: Setup, solution: Solutio
             left -= 1
     if window.live > left >= max(len(weights) / 2, len(fit.split.basis) + 2):
         # Standing waves and wrong phases starve channels too, but then the others do not fit well either.
-        trial = prepare(scatter, trial_weights, window.count)
+        trial = without_spread(prepare(scatter, trial_weights, window.count), solution.model, setup.spacing)
         split = split_window(trial, solution.model, setup.spacing)
         error, typical, dead = channel_powers(trial, split, split.plain_noise)[3], 0.0, False
         for m in range(len(weights)):
@@ -89,7 +89,7 @@ def _smeared(setup: Setup, model: Model, peak: Peak, elements: int) -> bool:
     """Return whether any source may have a width: by its bandwidth, its past, or a peak beside it."""
     for k in range(len(model.sources)):
         beside = abs(wrapped(peak.phase_step - model.sources[k].phase_step)) < 2.5 * 2 * np.pi / elements
-        if setup.fractional_bandwidth > 0 or model.sources[k].modes or (beside and peak.margin > 0):
+        if setup.fractional_bandwidth > 0 or model.sources[k].width or (beside and peak.margin > 0):
             return True
     return False
 
@@ -98,23 +98,24 @@ def _smeared(setup: Setup, model: Model, peak: Peak, elements: int) -> bool:
 def search(
     scatter: Complex64,
     early: Complex64,
-    window: Window,
+    plain: Window,
     setup: Setup,
     model: Model,
     prior: Prior,
     turns: Complex,
     floor: Real,
 ) -> tuple[Window, Solution]:
-    """Return the best model that can be reached from `model`. The window's weights and `floor` change in place.
+    """Return the best model that can be reached from `model`. The weights of `plain` and `floor` change in place.
 
     Each round refines the model and then makes one change: the first that the evidence asks for, from the surest
     and coarsest to the finest. Budgets keep any kind of change from going back and forth.
     """
-    elements = len(window.weights)
+    elements = len(plain.weights)
     half_beam = np.pi / elements
     growing, retry, doubtful = True, False, 0
     reshapings, widenings, reweighings, retappings, additions = 3, 3, 6, setup.most_taps, setup.most_sources + 4
     while True:
+        window = without_spread(plain, model, setup.spacing)
         solution = refine(window, setup, model, prior)
         if retry:  # Taps that were fitted to too few sources can be a trap.
             afresh = refine(window, setup, with_taps(model, len(model.coupling), np.int64(1)), prior)
@@ -126,21 +127,21 @@ def search(
         for k in range(sources):
             asked_for += model.sources[k].asked_for
 
-        if sources and reshapings and choose_near(window, setup, solution, prior):
-            reshapings -= 1
+        scan = scan_residual(window, split, turns)
+        fit_floor(window, split, scan, model.coupling, prior.weight > 0, turns, floor)
+        peak, echo = find_peaks(window, setup, split, scan, floor, EVERYWHERE)
+        obvious = growing and peak.margin > 0 and peak.level > _OBVIOUS_LEVEL
+        if sources and reshapings and choose_near(window, setup, solution, prior, not obvious):
+            reshapings, retry = reshapings - 1, solution.inflation > 10 and len(model.coupling) > 1
             continue
 
         if growing:
-            scan = scan_residual(window, split, turns)
-            fit_floor(window, split, scan, model.coupling, turns, floor)
-            peak, echo = find_peaks(window, setup, split, scan, floor, EVERYWHERE)
             if widenings and _smeared(setup, model, peak, elements):
                 widenings -= 1
-                if measure_widths(window, early, setup, model):
+                if measure_widths(plain, early, setup, model, solution.fit.noise):
                     continue
-            obvious = peak.margin > 0 and peak.level > _OBVIOUS_LEVEL
             if reweighings and not obvious and _reweigh(scatter, window, setup, solution):
-                window, reweighings = prepare(scatter, window.weights, window.count), reweighings - 1
+                plain, reweighings = prepare(scatter, window.weights, window.count), reweighings - 1
                 continue
 
             wanted = False
@@ -158,7 +159,9 @@ def search(
             if wanted or (likely and additions and sources < setup.most_sources and split.spare > 1):
                 doubtful += peak.margin <= 0 and echo.margin <= 0
                 model = _with_source(model, peak.phase_step if peak.margin > 0 else echo.phase_step, wanted)
-                focus_newest(window, setup, model)
+                if admit_channels(scatter, window.weights) > window.live:  # The new source may explain a starved one.
+                    plain, reweighings = prepare(scatter, window.weights, window.count), max(reweighings, 2)
+                focus_newest(without_spread(plain, model, setup.spacing), setup, model, turns)
                 retry = sources > 0 and len(model.coupling) > 1
                 reshapings, widenings, additions = 3, 3, max(additions - 1, 0)
                 continue
@@ -171,7 +174,7 @@ def search(
         if not model.correlated and window.count >= 4 * sources and strongest_correlation(solution.fit, window.count):
             model = Model(model.sources, model.coupling, np.bool_(True))
             continue
-        taps = choose_taps(solution, prior) if sources and retappings and not setup.taps else len(model.coupling)
+        taps = choose_taps(solution, prior) if sources and retappings and solution.converged and not setup.taps else len(model.coupling)
         if taps != len(model.coupling):
             retappings = retappings - 1 if taps > len(model.coupling) else 0
             model = with_taps(model, taps, taps)

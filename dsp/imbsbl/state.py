@@ -14,7 +14,7 @@ SOURCE = np.dtype(
         ("phase_step", np.float64),  # u, in radians per element.
         ("curvature", np.float64),  # 1 / range, per wavelength.
         ("width", np.float64),  # The span of u that bandwidth or motion smears it over.
-        ("modes", np.int64),  # How many dimensions that smear fills, besides its own.
+        ("level", np.float64),  # Its power over the noise, when the width was measured.
         ("near", np.bool_),  # Whether its curvature is fitted.
         ("asked_for", np.bool_),  # Whether it is one of a count that the caller gave.
         ("established", np.bool_),  # Whether an earlier window held it.
@@ -55,13 +55,15 @@ class Setup(NamedTuple):
 
 
 class Window(NamedTuple):
-    """One window's sample covariance R, with each channel weighted to equal noise and the mean power scaled to 1."""
+    """One window's sample covariance R, whitened so that the noise is the same in every dimension."""
 
     covariance: Complex64  # (elements, elements)
     weights: Real  # (elements,); 0 leaves a channel out.
-    live: int  # Channels in use, which is also tr R.
+    smear: Complex  # Rows r. After the weights, each takes x to x - r rᴴ x; together they whiten wide sources' spread.
+    live: int  # Channels in use.
+    power: float  # tr R.
     count: float  # T, the independent snapshots.
-    unit: float  # The power in the input's units that was scaled to 1.
+    unit: float  # The mean power in the input's units, which was scaled to 1.
 
 
 class Model(NamedTuple):

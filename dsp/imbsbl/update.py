@@ -7,7 +7,7 @@ from doastream.dsp.compiled import kernel, routine
 from doastream.dsp.imbsbl.descent import Solution, refine
 from doastream.dsp.imbsbl.detection import Peak, find_peaks, margins
 from doastream.dsp.imbsbl.likelihood import misfit_share, split_window, strongest_correlation
-from doastream.dsp.imbsbl.noise import can_measure_channels, channel_powers
+from doastream.dsp.imbsbl.noise import SILENT_CHANNEL, admit_channels, can_measure_channels, channel_powers
 from doastream.dsp.imbsbl.pool import (
     JUMP_SIGMAS,
     RECENT_WINDOWS,
@@ -21,10 +21,10 @@ from doastream.dsp.imbsbl.report import POOR_FIT_SHARE, Report, report, report_s
 from doastream.dsp.imbsbl.scan import scan_residual
 from doastream.dsp.imbsbl.search import EVERYWHERE, search, with_taps
 from doastream.dsp.imbsbl.state import Memory, Model, Prior, Setup, Window
+from doastream.dsp.imbsbl.width import without_spread
 from doastream.dsp.imbsbl.window import prepare
 
 REVIEW_WINDOWS = 64  # Noise, widths, curvatures and the count of taps change slowly, and are looked at this often.
-SILENT_CHANNEL = 1e-6  # Of the mean power.
 
 
 @routine
@@ -75,6 +75,7 @@ def follow(
         if memory.weights[m] > 0 and not scatter[m, m].real > SILENT_CHANNEL * window.unit:
             return False
     model, prior = _recall(memory, count, new_count)
+    window = without_spread(window, model, setup.spacing)
     solution = refine(window, setup, model, prior)
     if not solution.converged or solution.inflation > 2.5 * status.inflation:
         return False
@@ -114,16 +115,7 @@ def review(
 ) -> None:
     """Search for this window's model, starting from the last one's, and fill in `out`."""
     status, weights = memory.status[0], memory.weights
-    total, usual, used = 0.0, 0.0, 0
-    for m in range(len(weights)):
-        total += scatter[m, m].real
-        usual, used = usual + weights[m], used + (weights[m] > 0)
-    live = 0
-    for m in range(len(weights)):  # Channels that were left out get another chance.
-        weight = weights[m] * used / usual if weights[m] > 0 else 1.0
-        weights[m] = weight if scatter[m, m].real > SILENT_CHANNEL * total / len(weights) else 0.0
-        live += weights[m] > 0
-    if live <= max(setup.sources, 1):
+    if admit_channels(scatter, weights) <= max(setup.sources, 1):
         for m in range(len(weights)):
             weights[m] = 0
         status.sources = status.windows_to_search = 0
@@ -133,6 +125,7 @@ def review(
     model, prior = _recall(memory, count, new_count)
     kept = 0 if setup.sources or len(model.sources) > 2 * window.live // 3 else len(model.sources)
     model = Model(model.sources[:kept], model.coupling, np.bool_(False))
+    status.windows_to_search = REVIEW_WINDOWS
     window, solution = search(scatter, early, window, setup, model, prior, turns, memory.floor)
     evidence = window_evidence(solution)
 
@@ -142,19 +135,22 @@ def review(
         taps = setup.taps or min(USUAL_TAPS, setup.most_taps)
         blank = with_taps(Model(model.sources[:0], model.coupling, np.bool_(False)), taps, np.int64(1))
         no_prior = Prior(prior.information, prior.information_mean, 0.0, 1.0)
-        free_window, free = search(scatter, early, window, setup, blank, no_prior, turns, memory.floor)
+        # It works on copies, so that nothing of it stays if it is turned down.
+        free_floor = memory.floor.copy()
+        free_window, free = search(
+            scatter, early, prepare(scatter, weights.copy(), count), setup, blank, no_prior, turns, free_floor
+        )
         free_evidence = window_evidence(free)
         sigmas = disagreement(free_evidence[0], free_evidence[1], len(free_evidence[1]), model, free.inflation)
-        window = free_window
         if sigmas > JUMP_SIGMAS and misfit_share(free.fit.split, count) < POOR_FIT_SHARE:
-            solution, evidence = free, free_evidence
+            window, solution, evidence = free_window, free, free_evidence
+            status.windows_to_search = 0  # The noise is learned again on the next window.
             forget(memory, np.int64(0))
             status.held_snapshots, status.changed_windows = 0.0, 2 * RECENT_WINDOWS
 
     peak, echo = _leftovers(window, setup, solution, memory, turns)
     status.dismissed_innovation = 1.5 * peak.level if peak.margin > 0 else 0.0
     status.dismissed_plain = 1.5 * echo.level if echo.margin > -4 and count > 16 else 0.0
-    status.windows_to_search = REVIEW_WINDOWS
     margin = margins(window, solution.model, solution.fit, memory.floor)
     report(window, setup, solution, memory.floor, margin, peak, strongest_correlation(solution.fit, count), out)
     _remember(memory, solution, evidence, count, new_count)
@@ -163,8 +159,8 @@ def review(
 @kernel
 def inspect(scatter: Complex64, count: float, setup: Setup, memory: Memory) -> tuple[Real, float]:
     """Return each channel's noise in the units of `scatter`, and the misfit that the sources would have uncoupled."""
-    window = prepare(scatter, memory.weights, count)
     model = _recall(memory, count, count)[0]
+    window = without_spread(prepare(scatter, memory.weights, count), model, setup.spacing)
     split = split_window(window, model, setup.spacing)
     noises = channel_powers(window, split, split.plain_noise)[0]
     for m in range(len(noises)):

@@ -1,6 +1,9 @@
-"""How far bandwidth or motion smears each source, so that it counts once.
+"""Sources that bandwidth or motion smears over a span of directions, so that each counts once.
 
-From one covariance, a smeared source looks like a close pair. So a smear is granted only as far as the stated
+Such a source is its mean response plus a spread with waveforms of its own. The spread is treated as coloured noise
+and whitened away, which leaves a point source for the rest of the fit.
+
+From one covariance, a smeared source looks like a close pair. So a width is granted only as far as the stated
 bandwidth, or a shift between the window's halves, accounts for it.
 """
 
@@ -8,14 +11,74 @@ import numpy as np
 
 from doastream.dsp.array import Complex64
 from doastream.dsp.compiled import routine
-from doastream.dsp.imbsbl.likelihood import Split, noise_without_misfit, split_window
-from doastream.dsp.imbsbl.state import Model, Setup, Window
-from doastream.dsp.imbsbl.window import prepare
+from doastream.dsp.imbsbl.likelihood import Split, noise_without_misfit, split_along
+from doastream.dsp.imbsbl.linalg import add_scaled, dot
+from doastream.dsp.imbsbl.responses import couple, slopes, wavefronts
+from doastream.dsp.imbsbl.state import SOURCE, Model, Setup, Window
+from doastream.dsp.imbsbl.window import apply_covariance, prepare, whiten_smear
 
-_MOST_MODES = 8
-_FAINTEST_MODE = 0.01  # Of the noise.
+_MOST_NODES = 12
+_FAINTEST_SPREAD = 0.01  # Of the noise, in any one dimension.
 _LEAST_COUNT_FOR_MOTION = 32  # With fewer snapshots, a close pair's centre wanders as a moving source does.
 _UNSEEN_MOTION_BEAMS = 0.1  # Granted where the halves cannot be compared.
+
+
+@routine
+def _nodes(width: float, level: float, window: Window) -> int:
+    """Return how many directions stand for a smear: one more than the dimensions that it fills above the noise.
+
+    Dimension n holds x²ⁿ / ((2n + 1)!!)² of the source's power, where x is the phase of the smear's edge at the ends.
+    """
+    dimensions, power = 0, level * window.live
+    while dimensions < _MOST_NODES - 1:
+        power *= (width * len(window.weights) / 4 / (2 * dimensions + 3)) ** 2
+        if power < max(_FAINTEST_SPREAD, 0.3 / np.sqrt(window.count)):
+            break
+        dimensions += 1
+    return dimensions + 1 if dimensions else 0
+
+
+@routine
+def without_spread(window: Window, model: Model, spacing: float) -> Window:
+    """Return the window with each wide source's spread whitened, or the same window if there is none."""
+    elements, total = len(window.weights), 0
+    for k in range(len(model.sources)):
+        total += _nodes(model.sources[k].width, model.sources[k].level, window)
+    if total == 0:
+        return window
+    spread, row = np.empty((total, elements), np.complex128), 0
+    for k in range(len(model.sources)):
+        source = model.sources[k]
+        count = _nodes(source.width, source.level, window)
+        nodes = np.empty(count + 1, SOURCE)
+        nodes[count] = source
+        for node in range(count):  # Chebyshev's nodes lean to the edges, which covers uneven spectra too.
+            nodes[node] = source
+            nodes[node].phase_step += source.width / 2 * np.cos(np.pi * (node + 0.5) / count)
+            nodes[node].width = 0
+        fronts = wavefronts(nodes, elements, spacing)
+        for node in range(count):
+            for m in range(elements):
+                spread[row, m] = np.sqrt(source.level / count) * (fronts[node, m] - fronts[count, m])
+            row += 1
+    smear = np.empty(spread.shape, np.complex128)
+    couple(spread, model.coupling, window.weights, smear)
+
+    whitened = Window(window.covariance.copy(), window.weights, smear, window.live, 0.0, window.count, window.unit)
+    covariance, power = whitened.covariance, 0.0
+    for i in range(total):  # One step of whitening for each row v, which adds v vᴴ to the noise.
+        whiten_smear(smear[:i], smear[i : i + 1])
+        norm = np.sqrt(1 + dot(smear, i, smear, i).real)
+        for m in range(elements):
+            smear[i, m] /= np.sqrt(norm * (norm + 1))
+        image = apply_covariance(whitened, smear[i : i + 1])
+        add_scaled(image, 0, smear, i, -dot(smear, i, image, 0) / 2)
+        for m in range(elements):
+            for n in range(elements):
+                covariance[m, n] -= smear[i, m] * image[0, n].conjugate() + image[0, m] * smear[i, n].conjugate()
+    for m in range(elements):
+        power += covariance[m, m].real
+    return Window(covariance, window.weights, smear, window.live, power, window.count, window.unit)
 
 
 @routine
@@ -29,52 +92,51 @@ def _waveform_product(split: Split, first: int, second: int) -> complex:
 
 
 @routine
-def measure_widths(window: Window, early: Complex64, setup: Setup, model: Model) -> bool:
-    """Set each source's width and modes, and return whether the modes changed. `early` is empty if unknown."""
+def measure_widths(window: Window, early: Complex64, setup: Setup, model: Model, noise: float) -> bool:
+    """Set each source's width and level from a window with its spread, and return whether that changes much.
+
+    `early` is the scatter of the window's first half, or empty. `noise` is the best estimate so far.
+    """
     sources, elements = len(model.sources), len(window.weights)
-    room = 3 * window.live // 4 - sources
-    if room < sources:
+    if 2 * sources + 2 > window.live:
         return False
-    probe = Model(model.sources.copy(), model.coupling, model.correlated)
-    for k in range(sources):
-        probe.sources[k].modes = max(probe.sources[k].modes, 1)
-    whole = first_half = split_window(window, probe, setup.spacing)
+    fronts = wavefronts(model.sources, elements, setup.spacing)
+    turned = slopes(model.sources, fronts, setup.spacing, np.bool_(False))
+    probes = np.zeros((2 * sources, elements), np.complex128)
+    for k in range(sources):  # An offset δ from the mean direction puts δ times the source's waveform on ∂a/∂u.
+        add_scaled(probes, k, fronts, k, 1 + 0j)
+        add_scaled(probes, sources + k, turned, k, 1 + 0j)
+    whole = first_half = split_along(window, probes, model.coupling)
     early_power = 0.0
     for m in range(len(early)):
         early_power += window.weights[m] * early[m, m].real
     timed = early_power > 0 and window.count >= _LEAST_COUNT_FOR_MOTION
     if timed:
-        first_half = split_window(prepare(early, window.weights, window.count / 2), probe, setup.spacing)
-    noise, reach = noise_without_misfit(whole, window.count), (elements - 1) / 2
+        first_half = split_along(prepare(early, window.weights, window.count / 2), probes, model.coupling)
+    noise = min(noise, noise_without_misfit(whole, window.count))
 
-    changed, mode = False, sources
+    changed = False
     for k in range(sources):
-        source = model.sources[k]
-        # An offset δ from the mean direction puts -j δ reach times the source's waveform into its first mode.
+        source, slope = model.sources[k], sources + k
         power = _waveform_product(whole, k, k).real
-        shared = _waveform_product(whole, mode, k) / power
-        mode_power = _waveform_product(whole, mode, mode).real - abs(shared) ** 2 * power
-        for j in range(len(whole.basis)):
-            mode_power -= noise * abs(whole.unmixing[mode, j]) ** 2
-        measured = np.sqrt(12 * max(mode_power, 0.0) / power) / reach
+        offset = _waveform_product(whole, slope, k) / power
+        slope_noise = noise * dot(whole.unmixing, slope, whole.unmixing, slope).real / power
+        variance = max(_waveform_product(whole, slope, slope).real / power - abs(offset) ** 2 - slope_noise, 0.0)
+        doubt = 4 * slope_noise / np.sqrt(window.count)
+        measured = np.sqrt(12 * variance) if variance > doubt else 0.0
+
         band = setup.fractional_bandwidth * abs(source.phase_step)
         motion = _UNSEEN_MOTION_BEAMS * 2 * np.pi / elements
         if timed:
-            shared_early = _waveform_product(first_half, mode, k) / _waveform_product(first_half, k, k).real
-            motion = 4 * abs((shared_early - shared).imag) / reach
-        granted = np.hypot(band, motion)
-        source.width = min(measured, 1.2 * granted) if measured < 1.6 * granted else band
-        mode += probe.sources[k].modes
-
-        # Mode n of an even smear holds x²ⁿ / ((2n + 1)!!)² of the source's power, with x its phase at the ends.
-        modes, level = 0, power / abs(whole.unmixing[k, k]) ** 2
-        while modes < min(_MOST_MODES, room // sources):
-            level *= (source.width * reach / 2 / (2 * modes + 3)) ** 2
-            if level < noise * max(_FAINTEST_MODE, 1 / np.sqrt(window.count)):
-                break
-            modes += 1
-        changed |= modes != source.modes
-        source.modes = modes
-        if modes == 0:
-            source.width = 0.0
+            early_offset = _waveform_product(first_half, slope, k) / _waveform_product(first_half, k, k).real
+            motion = 4 * abs((early_offset - offset).real)
+        width = min(1.1 * np.sqrt(12 * (variance + doubt)), band)
+        if measured < 1.6 * np.hypot(band, motion):
+            width = max(width, measured)
+        level = power / noise
+        if _nodes(width, level, window) == 0:
+            width = 0.0
+        before, after = source.level * source.width**2, level * width**2
+        changed |= after > 1.3 * before or before > 2 * after
+        source.width, source.level = width, level
     return changed

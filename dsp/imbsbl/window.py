@@ -4,6 +4,7 @@ import numpy as np
 
 from doastream.dsp.array import Complex, Complex64, Real
 from doastream.dsp.compiled import routine
+from doastream.dsp.imbsbl.linalg import add_scaled, dot
 from doastream.dsp.imbsbl.state import Window
 
 LOADING = 5e-7  # Of the mean power. It drowns the rounding in R, which noiseless input would leave bare.
@@ -35,7 +36,7 @@ def prepare(scatter: Complex64, weights: Real, count: float) -> Window:
                     covariance[n, m] = complex(real, -imag)
     for m in range(elements):
         covariance[m, m] = np.float64(scale[m]) ** 2 * scatter[m, m].real + LOADING * (weights[m] > 0)
-    return Window(covariance, weights, live, count, unit)
+    return Window(covariance, weights, np.empty((0, elements), np.complex128), live, float(live), count, unit)
 
 
 @routine
@@ -56,3 +57,11 @@ def apply_covariance(window: Window, vectors: Complex) -> Complex:
                 imag += parts[m, n] * for_imag[n]
             result[k, m] = complex(real, imag)
     return result
+
+
+@routine
+def whiten_smear(smear: Complex, vectors: Complex) -> None:
+    """Apply a window's `smear` to the rows of `vectors`."""
+    for i in range(len(smear)):
+        for k in range(len(vectors)):
+            add_scaled(vectors, k, smear, i, -dot(smear, i, vectors, k))
