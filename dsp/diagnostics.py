@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.optimize
 
 from doastream.dsp.array import Complex, Complex64, Real, coupling_matrix, steering
 from doastream.dsp.imbsbl.descent import TAP_PRECISIONS
-from doastream.dsp.imbsbl.detection import needed_surprise, surprise
 from doastream.dsp.imbsbl.memory import pooled_posterior
 from doastream.dsp.imbsbl.report import BLIND_GAIN
 from doastream.dsp.imbsbl.state import Memory, Setup
@@ -40,7 +38,7 @@ def of_coupling(
     misfit = misfit_without_coupling = 0.0
     if newest is not None and memory.weights.any():
         scatter, _, count, estimate = newest
-        misfit, misfit_without_coupling = estimate.misfit, inspect(scatter, count, setup, memory)[1]
+        misfit, misfit_without_coupling = estimate.misfit, inspect(scatter, count, setup, memory)[2]
     past = np.zeros((len(history), len(coupling)), np.complex128)
     for row, (_, taps) in zip(past, history, strict=True):
         row[: len(taps)] = taps[: len(row)]
@@ -65,20 +63,13 @@ def of_coupling(
 
 
 def of_channels(newest: NewestWindow, setup: Setup, memory: Memory) -> ChannelDiagnostics:
-    scatter, to_mean, count, estimate = newest
-    elements, excluded = len(scatter), memory.weights == 0
-    power = scatter.diagonal().real.astype(np.float64) * to_mean
-    noise = power if excluded.all() else np.where(excluded, power, inspect(scatter, count, setup, memory)[0] * to_mean)
-    sources = len(estimate.angles_deg)
-    others = max(elements - sources - 2, 1)
-
-    def margin(log_level: float) -> float:
-        return float(
-            surprise.py_func(np.exp(log_level), max(count - sources, 1), others) - needed_surprise.py_func(elements)
-        )  # type: ignore[attr-defined]
-
-    threshold = np.expm1(scipy.optimize.brentq(margin, 0, 50)) / elements
-    return ChannelDiagnostics(_decibels(power), _decibels(noise), excluded, float(_decibels(threshold)))
+    scatter, to_mean, count, _ = newest
+    excluded, power = memory.weights == 0, scatter.diagonal().real.astype(np.float64) * to_mean
+    if excluded.all():
+        return ChannelDiagnostics(_decibels(power), _decibels(power), excluded, 0.0)
+    noise, threshold, _ = inspect(scatter, count, setup, memory)
+    noise = np.where(excluded, power, noise * to_mean)
+    return ChannelDiagnostics(_decibels(power), _decibels(noise), excluded, float(10 * np.log10(threshold)))
 
 
 def spectrum(newest: NewestWindow, options: Options, memory: Memory) -> Spectrum:
@@ -94,7 +85,7 @@ def spectrum(newest: NewestWindow, options: Options, memory: Memory) -> Spectrum
 
     lower = np.tril(scatter).astype(np.complex128) * to_mean / estimate.noise_power
     covariance = (lower + np.tril(lower, -1).conj().T) * np.outer(weights, weights)
-    covariance /= np.mean(weights[weights > 0] ** -2.0) ** -1
+    covariance *= np.mean(weights[weights > 0] ** -2.0)
     held = steering(elements, estimate.angles_deg, options.spacing, estimate.range_wavelengths)
     basis = np.linalg.qr(weights[:, None] * (coupling_matrix(estimate.coupling, elements) @ held))[0]
     looks = weights[:, None] * steering(elements, angles_deg, options.spacing)

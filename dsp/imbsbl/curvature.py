@@ -8,7 +8,7 @@ from doastream.dsp.imbsbl.descent import Solution, greatest_curvature, linearise
 from doastream.dsp.imbsbl.fft import OVERSAMPLING, transform
 from doastream.dsp.imbsbl.likelihood import explained_responses, split_window
 from doastream.dsp.imbsbl.linalg import dot
-from doastream.dsp.imbsbl.responses import wavefronts, wrapped
+from doastream.dsp.imbsbl.responses import sine_of, wavefronts, wrapped
 from doastream.dsp.imbsbl.state import SOURCE, Model, Prior, Setup, Window
 
 _FOCUS_PASSES = 4
@@ -58,7 +58,10 @@ def focus_newest(window: Window, setup: Setup, model: Model, turns: Complex) -> 
         for row in range(len(real)):
             for column in range(OVERSAMPLING * (steps + 1)):
                 if real[row, column] ** 2 + imag[row, column] ** 2 > best:
-                    best, cell = real[row, column] ** 2 + imag[row, column] ** 2, OVERSAMPLING * row + column % OVERSAMPLING
+                    best, cell = (
+                        real[row, column] ** 2 + imag[row, column] ** 2,
+                        OVERSAMPLING * row + column % OVERSAMPLING,
+                    )
                     source.curvature = trials[column // OVERSAMPLING].curvature
         if source.curvature == 0:
             break
@@ -67,6 +70,18 @@ def focus_newest(window: Window, setup: Setup, model: Model, turns: Complex) -> 
     source.near = source.curvature > 0 and amplitude > 1.15 * far_amplitude
     if not source.near:
         source.phase_step, source.curvature = far_phase_step, 0.0
+
+
+@routine
+def sidestepped(model: Model, setup: Setup, elements_along: float) -> Model:
+    """Return the model with its newest source moved along the array.
+
+    Coupling can pass a near source's wave a few elements along, so each such place is a local minimum of its own.
+    """
+    sources = model.sources.copy()
+    cosine_squared = 1 - sine_of(sources[-1].phase_step, setup.spacing) ** 2
+    sources[-1].phase_step += 2 * np.pi * setup.spacing**2 * elements_along * sources[-1].curvature * cosine_squared
+    return Model(sources, model.coupling, model.correlated)
 
 
 @routine

@@ -136,7 +136,9 @@ def linearise(window: Window, setup: Setup, model: Model, fit: Fit, every_curvat
 
 
 @routine
-def newton_step(system: System, model: Model, prior: Prior, damping: float, longest_turn: float) -> tuple[Real, Real, float]:
+def newton_step(
+    system: System, model: Model, prior: Prior, damping: float, longest_turn: float
+) -> tuple[Real, Real, float]:
     """Return the step to the posterior's peak, the variances there, and the Newton decrement."""
     size = system.geometric + 2 * (len(model.coupling) - 1)
     information, descent = np.empty((size, size)), np.empty(size)

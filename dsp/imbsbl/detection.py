@@ -54,6 +54,15 @@ def needed_surprise(elements: int) -> float:
 
 
 @routine
+def threshold_snr(window: Window, split: Split) -> float:
+    """Return the SNR per element at which one more source would just be reported."""
+    count, needed, excess = max(window.count - len(split.basis), 1.0), needed_surprise(len(window.weights)), 0.01
+    while surprise(1 + excess, count, max(split.spare - 1, 1)) < needed:
+        excess *= 1.02
+    return excess / window.live
+
+
+@routine
 def in_sector(setup: Setup, phase_step: float, slack: float) -> bool:
     return abs(wrapped(phase_step - setup.sector_centre)) <= setup.sector_half_width + slack
 

@@ -155,11 +155,15 @@ def _fit_curve(shapes: Real, scan: Scan, noise: float) -> tuple[Real, float]:
         explained += amounts[i] * overlap[i] / seen
         for cell in range(cells):
             curve[cell] += amounts[i] * shapes[i, cell]
-    return curve, explained if size > 2 or amounts[-1] > 0 else 0.0
+    # A mix of white and coupled noise has no less than none of either.
+    physical = size > 2 or (amounts[0] > -1.2 and amounts[1] > 0)
+    return curve, explained if physical else 0.0
 
 
 @routine
-def fit_floor(window: Window, split: Split, scan: Scan, coupling: Complex, pooled: bool, turns: Complex, floor: Real) -> None:
+def fit_floor(
+    window: Window, split: Split, scan: Scan, coupling: Complex, pooled: bool, turns: Complex, floor: Real
+) -> None:
     """Set the noise expected in each cell of the scan.
 
     Noise that passed through the coupling has the spectrum |c(u)|². That curve is taken as the floor if it explains

@@ -107,9 +107,10 @@ def absorb(memory: Memory, solution: Solution, evidence: tuple[Real, Real], coun
     for i in range(size):
         held += memory.information[0, i, i]
         brought += trust * information[i, i]
-    ageing = share * min(1.0, 2 * MEMORY_WINDOWS * brought / held)
+    length = 2 * RECENT_WINDOWS if status.drifting_windows > 0 else MEMORY_WINDOWS
+    ageing = share * min(1.0, 2 * length * brought / held)
     for part in range(2):
-        kept = np.exp(-ageing / (RECENT_WINDOWS if part else MEMORY_WINDOWS))
+        kept = np.exp(-ageing / (RECENT_WINDOWS if part else length))
         for i in range(size):
             memory.information_mean[part, i] *= kept
             memory.information_mean[part, i] += share * trust * information_mean[i]
@@ -118,12 +119,12 @@ def absorb(memory: Memory, solution: Solution, evidence: tuple[Real, Real], coun
                     kept * memory.information[part, i, j] + share * trust * information[i, j]
                 )
     status.pooled_snapshots += new_count
-    status.held_snapshots = status.held_snapshots * np.exp(-ageing / MEMORY_WINDOWS) + new_count
+    status.held_snapshots = status.held_snapshots * np.exp(-ageing / length) + new_count
     status.drifting_windows -= share
     status.changed_windows -= share
 
     if disagreement(memory.information[1], memory.information_mean[1], size, solution.model, 1.0) > _DRIFT_SIGMAS:
-        status.drifting_windows = 4 * RECENT_WINDOWS
+        status.drifting_windows = MEMORY_WINDOWS
         status.held_snapshots = max(status.held_snapshots / 2, count)
         for i in range(size):
             memory.information_mean[0, i] = (memory.information_mean[0, i] + memory.information_mean[1, i]) / 2

@@ -15,7 +15,6 @@ from doastream.dsp.imbsbl.state import Window
 from doastream.dsp.imbsbl.window import ROUNDING
 
 
-
 class Scan(NamedTuple):
     """Cell i of n looks towards u = 2π i / n. Noise alone gives the split's noise of the same name."""
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from doastream.dsp.array import Complex, Complex64, Real
 from doastream.dsp.compiled import routine
-from doastream.dsp.imbsbl.curvature import choose_near, focus_newest
+from doastream.dsp.imbsbl.curvature import choose_near, focus_newest, sidestepped
 from doastream.dsp.imbsbl.descent import Solution, prior_cost, refine
 from doastream.dsp.imbsbl.detection import Peak, find_peaks, margins
 from doastream.dsp.imbsbl.likelihood import cost_rise, split_window, strongest_correlation
@@ -19,6 +19,7 @@ from doastream.dsp.imbsbl.window import prepare
 EVERYWHERE = 2 * np.pi
 _BENEFIT_OF_DOUBT = 8.5  # Nats. Echoes mask each other, so one that is this short of the threshold is still tried.
 _MOST_DOUBTFUL = 4
+_SIDESTEPS_ELEMENTS = np.array([-2.6, -1.3, 1.3, 2.6])
 _OBVIOUS_LEVEL = 1.6  # Noise that differs by a few dB between channels makes no peak this high.
 
 
@@ -46,6 +47,30 @@ def with_taps(model: Model, taps: int, kept: int) -> Model:
     for lag in range(min(taps, kept, len(model.coupling))):
         coupling[lag] = model.coupling[lag]
     return Model(model.sources, coupling, model.correlated)
+
+
+@routine
+def worth_keeping(model: Model, setup: Setup, window: Window) -> Model:
+    """Return the part of the last window's model that a search should start from.
+
+    The later of two close sources has to be found again, since it may be standing in for the other's motion.
+    """
+    if setup.sources or len(model.sources) > 2 * window.live // 3:
+        return Model(model.sources[:0], model.coupling, np.bool_(False))
+    model = Model(model.sources, model.coupling, np.bool_(False))
+    for later in range(len(model.sources) - 1, 0, -1):
+        for earlier in range(later):
+            gap = wrapped(model.sources[later].phase_step - model.sources[earlier].phase_step)
+            if abs(gap) < np.pi / len(window.weights):
+                model = _without_source(model, later)
+                break
+    return model
+
+
+@routine
+def _cheaper(window: Window, first: Solution, second: Solution, prior: Prior) -> Solution:
+    rise = cost_rise(first.fit, second.fit, window.count)
+    return second if rise + prior_cost(second.model, prior) < prior_cost(first.model, prior) else first
 
 
 @routine
@@ -112,16 +137,17 @@ def search(
     """
     elements = len(plain.weights)
     half_beam = np.pi / elements
-    growing, retry, doubtful = True, False, 0
+    growing, retry, sidesteps, doubtful = True, False, 0, 0
     reshapings, widenings, reweighings, retappings, additions = 3, 3, 6, setup.most_taps, setup.most_sources + 4
     while True:
         window = without_spread(plain, model, setup.spacing)
         solution = refine(window, setup, model, prior)
         if retry:  # Taps that were fitted to too few sources can be a trap.
-            afresh = refine(window, setup, with_taps(model, len(model.coupling), np.int64(1)), prior)
-            rise = cost_rise(solution.fit, afresh.fit, window.count)
-            if rise + prior_cost(afresh.model, prior) < prior_cost(solution.model, prior):
-                solution = afresh
+            uncoupled = with_taps(model, len(model.coupling), np.int64(1))
+            solution = _cheaper(window, solution, refine(window, setup, uncoupled, prior), prior)
+        for shift in _SIDESTEPS_ELEMENTS[:sidesteps]:
+            solution = _cheaper(window, solution, refine(window, setup, sidestepped(model, setup, shift), prior), prior)
+        sidesteps = 0
         model, split, retry = solution.model, solution.fit.split, False
         sources, asked_for = len(model.sources), 0
         for k in range(sources):
@@ -162,6 +188,7 @@ def search(
                 if admit_channels(scatter, window.weights) > window.live:  # The new source may explain a starved one.
                     plain, reweighings = prepare(scatter, window.weights, window.count), max(reweighings, 2)
                 focus_newest(without_spread(plain, model, setup.spacing), setup, model, turns)
+                sidesteps = len(_SIDESTEPS_ELEMENTS) if model.sources[-1].near and len(model.coupling) > 1 else 0
                 retry = sources > 0 and len(model.coupling) > 1
                 reshapings, widenings, additions = 3, 3, max(additions - 1, 0)
                 continue
@@ -174,7 +201,11 @@ def search(
         if not model.correlated and window.count >= 4 * sources and strongest_correlation(solution.fit, window.count):
             model = Model(model.sources, model.coupling, np.bool_(True))
             continue
-        taps = choose_taps(solution, prior) if sources and retappings and solution.converged and not setup.taps else len(model.coupling)
+        taps = (
+            choose_taps(solution, prior)
+            if sources and retappings and solution.converged and not setup.taps
+            else len(model.coupling)
+        )
         if taps != len(model.coupling):
             retappings = retappings - 1 if taps > len(model.coupling) else 0
             model = with_taps(model, taps, taps)

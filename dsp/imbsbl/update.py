@@ -5,8 +5,8 @@ import numpy as np
 from doastream.dsp.array import Complex, Complex64, Real
 from doastream.dsp.compiled import kernel, routine
 from doastream.dsp.imbsbl.descent import Solution, refine
-from doastream.dsp.imbsbl.detection import Peak, find_peaks, margins
-from doastream.dsp.imbsbl.likelihood import misfit_share, split_window, strongest_correlation
+from doastream.dsp.imbsbl.detection import Peak, find_peaks, margins, threshold_snr
+from doastream.dsp.imbsbl.likelihood import misfit_share, split_along, split_window, strongest_correlation
 from doastream.dsp.imbsbl.noise import SILENT_CHANNEL, admit_channels, can_measure_channels, channel_powers
 from doastream.dsp.imbsbl.pool import (
     JUMP_SIGMAS,
@@ -19,7 +19,7 @@ from doastream.dsp.imbsbl.pool import (
 )
 from doastream.dsp.imbsbl.report import POOR_FIT_SHARE, Report, report, report_silence
 from doastream.dsp.imbsbl.scan import scan_residual
-from doastream.dsp.imbsbl.search import EVERYWHERE, search, with_taps
+from doastream.dsp.imbsbl.search import EVERYWHERE, search, with_taps, worth_keeping
 from doastream.dsp.imbsbl.state import Memory, Model, Prior, Setup, Window
 from doastream.dsp.imbsbl.width import without_spread
 from doastream.dsp.imbsbl.window import prepare
@@ -123,8 +123,7 @@ def review(
         return
     window = prepare(scatter, weights, count)
     model, prior = _recall(memory, count, new_count)
-    kept = 0 if setup.sources or len(model.sources) > 2 * window.live // 3 else len(model.sources)
-    model = Model(model.sources[:kept], model.coupling, np.bool_(False))
+    model = worth_keeping(model, setup, window)
     status.windows_to_search = REVIEW_WINDOWS
     window, solution = search(scatter, early, window, setup, model, prior, turns, memory.floor)
     evidence = window_evidence(solution)
@@ -157,8 +156,12 @@ def review(
 
 
 @kernel
-def inspect(scatter: Complex64, count: float, setup: Setup, memory: Memory) -> tuple[Real, float]:
-    """Return each channel's noise in the units of `scatter`, and the misfit that the sources would have uncoupled."""
+def inspect(scatter: Complex64, count: float, setup: Setup, memory: Memory) -> tuple[Real, float, float]:
+    """Look again at the newest window, for the diagnostics.
+
+    Return each channel's noise in the units of `scatter`, the SNR that a new source needs, and the misfit that the
+    sources would have without coupling.
+    """
     model = _recall(memory, count, count)[0]
     window = without_spread(prepare(scatter, memory.weights, count), model, setup.spacing)
     split = split_window(window, model, setup.spacing)
@@ -166,4 +169,5 @@ def inspect(scatter: Complex64, count: float, setup: Setup, memory: Memory) -> t
     for m in range(len(noises)):
         noise = noises[m] if can_measure_channels(window, split) else split.plain_noise
         noises[m] = noise * window.unit / memory.weights[m] ** 2 if memory.weights[m] > 0 else 0.0
-    return noises, misfit_share(split_window(window, with_taps(model, np.int64(1), np.int64(1)), setup.spacing), count)
+    uncoupled = split_along(window, split.fronts, model.coupling[:1])
+    return noises, threshold_snr(window, split), misfit_share(uncoupled, count)

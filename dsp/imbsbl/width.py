@@ -125,13 +125,14 @@ def measure_widths(window: Window, early: Complex64, setup: Setup, model: Model,
         doubt = 4 * slope_noise / np.sqrt(window.count)
         measured = np.sqrt(12 * variance) if variance > doubt else 0.0
 
-        band = setup.fractional_bandwidth * abs(source.phase_step)
-        motion = _UNSEEN_MOTION_BEAMS * 2 * np.pi / elements
-        if timed:
+        granted = band = setup.fractional_bandwidth * abs(source.phase_step)
+        plausible = np.hypot(band, _UNSEEN_MOTION_BEAMS * 2 * np.pi / elements)
+        if timed:  # The first half's mean direction is a quarter of the way from the centre.
             early_offset = _waveform_product(first_half, slope, k) / _waveform_product(first_half, k, k).real
-            motion = 4 * abs((early_offset - offset).real)
-        width = min(1.1 * np.sqrt(12 * (variance + doubt)), band)
-        if measured < 1.6 * np.hypot(band, motion):
+            shift = abs((early_offset - offset).real)
+            granted = plausible = np.hypot(band, 4 * shift if shift**2 > 4 * slope_noise / window.count else 0.0)
+        width = min(1.1 * np.sqrt(12 * (variance + doubt)), granted)
+        if measured < 1.6 * plausible:
             width = max(width, measured)
         level = power / noise
         if _nodes(width, level, window) == 0:

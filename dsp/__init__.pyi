@@ -1,0 +1,10 @@
+from .array import coupling_matrix as coupling_matrix
+from .array import steering as steering
+from .bound import cramer_rao_bound_deg as cramer_rao_bound_deg
+from .estimators import estimate as estimate
+from .flags import Flag as Flag
+from .options import most_sources as most_sources
+from .options import most_taps as most_taps
+from .results import Estimate as Estimate
+from .sampling import effective_share as effective_share
+from .tracker import Tracker as Tracker
