@@ -4,10 +4,12 @@ import io
 import math
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 try:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
     from PIL import Image
 except ImportError as error:
     raise ImportError('drawing a study needs Matplotlib: pip install ".[evaluate]"') from error
@@ -54,54 +56,53 @@ def draw(path: Path, title: str, results: Results) -> None:
 
 
 def _draw_curves(axes: Axes, panel: Panel, rows: list[Row]) -> None:
+    """Colour tells the methods apart. In a panel of curves it tells those apart, and the line shows the method."""
     curves: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         curves[row.point.curve][row.point.case.method.label].append(row)
+    legend: dict[str, Line2D] = {}
     for curve_index, (curve, methods) in enumerate(curves.items()):
         for method_index, (label, series) in enumerate(methods.items()):
-            method = series[0].point.case.method
-            x = [row.point.x or 0 for row in series]
-            y = [
-                (row.summary.median_cpu_s if panel.plot == "time" else row.summary.rmse_deg) or math.nan
-                for row in series
-            ]
-            axes.plot(
-                x,
-                y,
-                color=f"C{curve_index}" if curve else COLOURS[method.name],
-                marker=MARKERS[method_index % len(MARKERS)],
-                markersize=4,
-                linestyle="--" if (method_index if curve else label != method.name) else "-",
-                linewidth=1.2,
-                label=", ".join(filter(None, [label, curve])) + f" ({series[0].summary.trials})",
-            )
-            troubled = [
-                index for index, row in enumerate(series) if row.summary.missed_sources + row.summary.wrong_counts
-            ]
-            if troubled:
-                ringed = [x[index] for index in troubled], [y[index] for index in troubled]
-                axes.plot(*ringed, "ko", markersize=10, fillstyle="none", label="misses or wrong counts")
+            name = series[0].point.case.method.name
+            style: dict[str, Any] = {
+                "color": "0.3" if curve else COLOURS[name],
+                "marker": MARKERS[method_index % len(MARKERS)],
+                "markersize": 4,
+                "linestyle": "--" if (method_index if curve else label != name) else "-",
+            }
+            legend[f"{label} ({series[0].summary.trials})"] = Line2D([], [], **style)
+            axes.plot(*_places(panel, series), **style | ({"color": f"C{curve_index}"} if curve else {}))
         if panel.plot == "rmse":
             fullest = max(methods.values(), key=lambda series: series[0].summary.trials)
-            bound = [row.point.x or 0 for row in fullest], [row.summary.bound_deg for row in fullest]
-            axes.plot(*bound, "k:", linewidth=1.2, label="Cramér-Rao bound")
+            bound_deg = [row.summary.bound_deg for row in fullest]
+            (legend["Cramér-Rao bound"],) = axes.plot(_places(panel, fullest)[0], bound_deg, "k:")
+    if troubled := [row for row in rows if row.summary.missed_sources or row.summary.wrong_counts]:
+        (legend["misses or wrong counts"],) = axes.plot(
+            *_places(panel, troubled), "ko", markersize=10, fillstyle="none"
+        )
+    legend |= {curve: Line2D([], [], color=f"C{index}", linewidth=4) for index, curve in enumerate(curves) if curve}
 
     (swept,) = panel.sweep
     axes.set(yscale="log", xlabel=AXIS_LABELS.get(swept, swept))
     axes.set_ylabel("Median CPU time (s)" if panel.plot == "time" else "RMSE (degrees)")
     axes.set_title(panel.title, fontsize="medium", parse_math=False)
-    entries = {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
     axes.legend(
-        entries.values(),
-        entries.keys(),
+        legend.values(),
+        legend.keys(),
         title="method (trials)",
-        title_fontsize=7,
-        fontsize=7,
+        title_fontsize=8,
+        fontsize=8,
         ncols=2,
+        columnspacing=1,
         frameon=False,
         loc="upper center",
         bbox_to_anchor=(0.45, -0.17),
     )
+
+
+def _places(panel: Panel, rows: list[Row]) -> tuple[list[float], list[float]]:
+    heights = [row.summary.median_cpu_s if panel.plot == "time" else row.summary.rmse_deg for row in rows]
+    return [row.point.x or 0 for row in rows], [height or math.nan for height in heights]
 
 
 def _draw_spectra(axes: Axes, panel: Panel, row: Row) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from doastream.dsp.array import Complex, Real
-from doastream.dsp.methods.evidence import LEAST_POWER, MAX_ITERATIONS, Evidence, settled, tap_patterns
+from doastream.dsp.methods.evidence import LEAST_POWER, MAX_ITERATIONS, Evidence, noise_outside, settled, tap_patterns
 from doastream.dsp.methods.peaks import highest_peaks, peak_centres_deg
 from doastream.dsp.methods.problem import Fit, Problem
 
@@ -101,7 +101,11 @@ def _learn(problem: Problem, taps: int, update: Callable[[Posterior], Real], *, 
         # Eq. 31, weighted by γ because nearly all blocks are empty. Only γ B matters, so B[0, 0] is held at 1.
         shape = posterior.second_moment.sum(axis=0)
         shape = (shape + shape.conj().T) / (2 * shape[0, 0].real)
-        noise_power = posterior.evidence.next_noise_power()
+        if move_grid:
+            active = shape[:, 0] @ blocks[highest_peaks(problem, posterior.spectrum)]
+            noise_power = noise_outside(problem.covariance, active.T)
+        else:
+            noise_power = posterior.evidence.next_noise_power()
         powers = np.maximum(update(posterior), LEAST_POWER)
         iterations, converged = iterations + 1, settled(powers, posterior.powers)
 

@@ -34,6 +34,16 @@ class Evidence:
         return self.noise_power + self.noise_power**2 * float(self.excess.diagonal().real.mean())
 
 
+def noise_outside(covariance: Complex, responses: Complex) -> float:
+    """Return the mean power in the directions that the active responses do not span.
+
+    This takes the place of Eq. 30. On a full grid, a little power in every cell looks exactly like noise, so the EM
+    update drifts, and a moving grid then stops short of the sources.
+    """
+    basis = np.asarray(np.linalg.qr(responses)[0], np.complex128)
+    return float(covariance.trace().real - along(covariance, basis).sum()) / (len(basis) - basis.shape[1])
+
+
 def settled(powers: Real, previous: Real) -> bool:
     """Return step 7 of Algorithm 1."""
     return bool(np.linalg.norm(powers - previous) < TOLERANCE * np.linalg.norm(previous))

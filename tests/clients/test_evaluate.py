@@ -218,7 +218,7 @@ def test_a_mistake_in_the_file_is_named(tmp_path, old, new, message):
         (["figure2"], {"method": ["esprit"]}, "none of them is esprit"),
         (["figure2"], {"redo": ["../x"]}, "unknown method"),
         (["figure2"], {"trials": 10**9}, "lower --trials"),
-        (["figure2"], {"workers": 2, "scheduler": "tcp://127.0.0.1:1"}, "give only one"),
+        (["figure2"], {"workers": 2, "scheduler": "never used"}, "give only one"),
     ],
 )
 def test_a_mistake_on_the_command_line_is_named(tmp_path, studies, flags, message):

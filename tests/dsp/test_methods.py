@@ -50,6 +50,14 @@ def test_the_coupling_is_learned(method, within_deg):
     assert result.coupling[0] == 1
 
 
+def test_algorithm_1_moves_its_grid_all_the_way_on_an_exact_covariance():
+    responses = coupling_matrix(COUPLING, 16) @ steering(16, ANGLES_DEG)
+
+    result = estimate_with("imbsbl-grid", responses @ responses.conj().T + np.eye(16), 10_000, Options(taps=3))
+
+    np.testing.assert_allclose(result.angles_deg, ANGLES_DEG, atol=0.03)
+
+
 @pytest.mark.parametrize("method", SUBSPACE)
 def test_taps_free_a_method_of_coupling_by_leaving_out_the_ends(method):
     responses = coupling_matrix(COUPLING, 12) @ steering(12, ANGLES_DEG)
