@@ -1,6 +1,7 @@
 """Independent jobs on Dask: local processes, or the user's own cluster."""
 
 import logging
+import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -52,7 +53,13 @@ def spread(
                 silence_logs=logging.CRITICAL,
             )
             client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
+            client.run(_ignore_ctrl_c)
         futures = [client.submit(function, item, pure=False, priority=-index) for index, item in enumerate(items)]
         for future in futures if in_order else as_completed(futures, loop=client.loop):
             yield future.result()
             future.release()
+
+
+def _ignore_ctrl_c() -> None:
+    """The terminal signals every local worker too, and each would print a traceback. Their parent stops them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
