@@ -53,7 +53,8 @@ class Band:
         if not (count := self.sum.count):
             return self.sum.take(self._no_offset), 1.0, False
         if self._until_probe <= 0:
-            self._share = effective_share(self._probe[:count].view(np.complex64).T)
+            # One snapshot has nothing to tell, and its layout would have the kernel compiled again in mid-stream.
+            self._share = effective_share(self._probe[:count].view(np.complex64).T) if count > 1 else 1.0
             self._until_probe = PROBE_INTERVAL_SNAPSHOTS
         self._until_probe -= max(count, PROBE_SNAPSHOTS)
         effective_count = max(count * self._share, 1.0)
