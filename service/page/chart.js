@@ -23,7 +23,7 @@ export function text(style, [x, y], anchor, words) {
 
 // A lone point is doubled, so that a round cap shows it.
 export function through(points) {
-  const pairs = points.map(([x, y]) => `${x.toFixed(1)} ${y.toFixed(1)}`);
+  const pairs = points.map(([x, y]) => `${Math.round(10 * x) / 10} ${Math.round(10 * y) / 10}`);
   return pairs.length ? `M${pairs[0]}L${pairs.slice(pairs.length > 1 ? 1 : 0).join(" ")}` : "";
 }
 

@@ -16,11 +16,25 @@ export function svg(tag, attributes, ...children) {
   return build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-// Leave an element alone if nothing has changed, so that its text can be selected and nothing is painted.
-export function fill(id, ...children) {
-  const element = byId(id);
-  const wanted = build(element.cloneNode(), {}, children);
-  if (!wanted.isEqualNode(element)) element.replaceChildren(...wanted.childNodes);
+export const fill = (id, ...children) => patch(byId(id), build(new DocumentFragment(), {}, children));
+
+// Touch only what has changed, so that little is painted again, and selections and tooltips stay.
+function patch(parent, wanted) {
+  const [olds, news] = [[...parent.childNodes], [...wanted.childNodes]];
+  for (const old of olds.slice(news.length)) old.remove();
+  news.forEach((node, index) => {
+    const old = olds[index];
+    if (!old) return parent.append(node);
+    if (old.isEqualNode(node)) return;
+    const names = node.getAttributeNames?.();
+    if (!names || old.nodeName !== node.nodeName || `${old.getAttributeNames()}` !== `${names}`) {
+      return old.replaceWith(node);
+    }
+    for (const name of names) {
+      if (old.getAttribute(name) !== node.getAttribute(name)) old.setAttribute(name, node.getAttribute(name));
+    }
+    patch(old, node);
+  });
 }
 
 export function badge(id, tone, text) {

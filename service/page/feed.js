@@ -3,8 +3,8 @@
 import { events, get } from "./api.js";
 
 export const SPAN_S = 60;
-export const RATE_HZ = 5;
-const REFRESH_S = { spectrum: 0.5, tracks: 1, channels: 2, coupling: 2, truth: 10 };
+export const RATE_HZ = 2;
+const REFRESH_S = { spectrum: 1, tracks: 2, channels: 4, coupling: 4, truth: 10 };
 const REST_PER_WAIT = 10; // A large array's diagnostics are slow, and must not take the worker from its work.
 const RATE_SPAN_S = 10;
 

@@ -1,11 +1,12 @@
 // Numbers and names as people read them.
 
 export const UNKNOWN = "–";
+const NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 6 });
 
 export const plain = (value, digits = 0) => (+value.toFixed(digits) || 0).toFixed(digits).replace("-", "−");
 export const signed = (value, digits = 0) => (+value.toFixed(digits) > 0 ? "+" : "") + plain(value, digits);
-export const significant = (value, digits) => value.toLocaleString("en", { maximumSignificantDigits: digits });
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const significant = (value, digits) => NUMBERS.format(value.toPrecision(digits));
+export const counted = (count, noun) => `${NUMBERS.format(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const sentenceCase = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 
 export function prefixed(value, unit, digits = 3) {

@@ -13,9 +13,9 @@ import { drawTapHistory } from "./panels/tap_history.js";
 import { drawTimeline } from "./panels/timeline.js";
 import { drawWarnings } from "./panels/warnings.js";
 
-const TURN_MS = 500;
-const STATUS_S = 0.9;
-const SLOW_PANELS_S = 1.9;
+const TURN_MS = 1000;
+const SLOWEST_TURN_MS = 5000;
+const STATUS_S = 1.9;
 const OFFLINE = {
   state: "offline",
   advice: "The service does not answer. This page keeps trying; if the service has stopped, run `doastream serve`.",
@@ -26,7 +26,7 @@ let status = null;
 let failure = null; // A state and advice of the page's own, while it cannot get the status.
 let feed = null;
 let statusDueS = 0;
-let slowPanelsDueS = 0;
+let drawnReports = [];
 
 async function ask() {
   if (clockS() >= statusDueS) {
@@ -54,7 +54,6 @@ function chooseStream() {
   if (name !== feed?.stream) {
     feed?.pause();
     feed = name ? new Feed(name) : null;
-    slowPanelsDueS = 0;
   }
   const select = byId("stream");
   if (names.join() !== [...select.options].map((option) => option.value).join()) {
@@ -82,17 +81,29 @@ function draw() {
   drawWarnings(feed, status, advice, stale);
   drawBearings(feed);
   drawSources(feed);
-  if (clockS() < slowPanelsDueS) return;
-  slowPanelsDueS = clockS() + SLOW_PANELS_S;
-  for (const panel of [drawTimeline, drawCoupling, drawTapHistory, drawChannels]) panel(feed);
+  drawTimeline(feed);
+  const slowReports = [feed, feed.reports.coupling, feed.reports.channels];
+  if (slowReports.every((report, index) => report === drawnReports[index])) return;
+  drawnReports = slowReports; // The last panels are drawn as seldom as their reports come.
+  for (const panel of [drawCoupling, drawTapHistory, drawChannels]) panel(feed);
 }
 
 async function turn() {
+  // A request over a cut cable takes long to fail, and until then old bearings would look live.
+  const watchdog = setTimeout(() => {
+    failure = OFFLINE;
+    draw();
+  }, SLOWEST_TURN_MS);
   try {
-    // A hidden tab costs the service nothing, and frees one of the six connections that a browser allows.
-    if (document.hidden) feed?.pause();
-    else if (failure?.state !== "locked") await ask().then(draw);
+    if (document.hidden) {
+      feed?.pause(); // That spares the service, and frees one of the six connections that a browser allows.
+      byId("dashboard").classList.add("stale");
+    } else if (failure?.state !== "locked") {
+      await ask();
+      draw();
+    }
   } finally {
+    clearTimeout(watchdog);
     setTimeout(turn, TURN_MS);
   }
 }
@@ -101,7 +112,7 @@ byId("stream").onchange = (event) => (location.hash = event.target.value);
 window.onhashchange = () => (statusDueS = 0);
 
 window.onresize = () => {
-  slowPanelsDueS = 0;
+  drawnReports = [];
   draw();
 };
 

@@ -10,10 +10,14 @@ export function truthAt(feed, estimate) {
   const points = feed.reports.truth?.points ?? [];
   if (!points.length) return null;
   const timeNs = 1e9 * middleS(estimate);
-  const next = points.findIndex((point) => point.time_ns > timeNs);
-  if (next <= 0) return points.at(next);
-  const [before, after] = [points[next - 1], points[next]];
-  const share = clamp((timeNs - before.time_ns) / (after.time_ns - before.time_ns), 0, 1);
+  let [low, high] = [0, points.length - 1];
+  while (high - low > 1) {
+    const middle = (low + high) >> 1;
+    if (points[middle].time_ns > timeNs) high = middle;
+    else low = middle;
+  }
+  const [before, after] = [points[low], points[high]];
+  const share = clamp((timeNs - before.time_ns) / (after.time_ns - before.time_ns || 1), 0, 1);
   const nearer = share < 0.5 ? before : after;
   if (before.angles_deg.length !== after.angles_deg.length) return nearer;
   const angles = before.angles_deg.map((angle, index) => angle + share * (after.angles_deg[index] - angle));

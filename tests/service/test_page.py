@@ -90,7 +90,8 @@ def drawn_angles_deg(page):
         """() => {
           const box = (element) => element.getBoundingClientRect(), rim = document.querySelector("#bearings .axis");
           const markers = [...document.querySelectorAll("#bearings .marker")].map(box);
-          return [[box(rim).x + box(rim).width / 2, box(rim).bottom], markers.map(m => [m.x + m.width / 2, m.y + m.height / 2])];
+          const centres = markers.map(({ x, y, width, height }) => [x + width / 2, y + height / 2]);
+          return [[box(rim).x + box(rim).width / 2, box(rim).bottom], centres];
         }"""
     )
     return sorted(math.degrees(math.atan2(right - x, y - down)) for right, down in markers)
@@ -174,11 +175,11 @@ def test_from_locked_and_empty_to_live_and_through_a_restart_of_the_api(browser)
 
         with sending(service, "first"):
             expect(page.locator("#sources .measurement")).to_have_count(2)
-        page.context.set_offline(True)
-        service.child("api").kill()
+        api = service.child("api")
+        api.suspend()  # Like a cut cable, this gives no error and no answer.
         expect(page.locator("#state")).to_have_text("Offline")
         expect(page.locator("#notice")).to_contain_text("Stale")
-        page.context.set_offline(False)
+        api.kill()
         with sending(service, "first", Scene(sources=(Source(55.0),), elements=16)):
             expect(page.locator("#sources .measurement")).to_contain_text([re.compile(r"\+(54\.9|55\.0)")])
             expect(page.locator("#state")).to_have_text("Live")

@@ -25,7 +25,7 @@ export function drawNotice({ state, advice }, stale, ageS) {
   byId("notice").hidden = !stale && ["live", "no_source"].includes(state); // The sources' table explains the second.
   byId("notice").className = toneOf(state) === "bad" ? "bad" : "warn";
   const headline = stale ? `Stale: this picture is ${duration(ageS)} old.` : `${sentenceCase(state)}.`;
-  fill("notice", html("strong", {}, headline), " ", html("span", {}, prose(advice)));
+  fill("notice", html("strong", {}, headline), " ", state !== "live" && html("span", {}, prose(advice)));
 }
 
 export function drawEmpty({ state, advice }, status) {

@@ -42,7 +42,8 @@ export function drawWarnings({ estimates, newest, reports }, status, advice, sta
 function fit(coupling) {
   if (!coupling) return "";
   const explained = (misfit) => `${plain(100 * Math.max(1 - misfit, 0), 1)}%`;
-  return `The model explains ${explained(coupling.misfit)} of the signal, and without coupling ${explained(coupling.misfit_without_coupling)}.`;
+  const uncoupled = explained(coupling.misfit_without_coupling);
+  return `The model explains ${explained(coupling.misfit)} of the signal (${uncoupled} without coupling).`;
 }
 
 const item = (tone, title, words) => html("li", {}, html("strong", { class: tone }, `${title}.`), " ", prose(words));
