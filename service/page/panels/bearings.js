@@ -71,18 +71,17 @@ export function drawBearings(feed) {
 function labels(sources, at, radius, width) {
   const taken = [];
   const collides = (a, b) => Math.abs(a.x - b.x) < (a.px + b.px) / 2 && Math.abs(a.y - b.y) < LINE_PX;
-  const free = (box) =>
-    Math.abs(box.x - width / 2) < (width - box.px) / 2 && !taken.some((other) => collides(box, other));
+  const free = (box) => !taken.some((other) => collides(box, other));
   return sources
     .toSorted((a, b) => b.snr_db - a.snr_db)
     .map((source) => {
       const name = trackName(source.track_id) + (radius > ROOMY_PX ? ` ${signed(source.angle_deg, 1)}°` : "");
       const words = [name, range(source)].filter(Boolean).join(", ");
-      const [px, angleDeg] = [LETTER_PX * words.length, clamp(source.angle_deg, -82, 82)];
+      const [px, angleDeg] = [LETTER_PX * words.length, clamp(source.angle_deg, -80, 80)];
       const clearPx = 20 + (px / 2) * Math.abs(Math.sin(radians(angleDeg)));
       const boxes = [clearPx, 16 + clearPx, -14 - clearPx, -36 - clearPx].map((offsetPx) => {
         const [x, y] = at(angleDeg, radius + offsetPx);
-        return { x, y, px };
+        return { x: clamp(x, px / 2, width - px / 2), y, px };
       });
       const box = boxes.find(free);
       if (box) taken.push(box);

@@ -17,7 +17,7 @@ export function drawSources(feed) {
     ["Angle", (source) => `${signed(source.angle_deg, 3)}°`],
     ["σ", (source) => `${source.std_deg < 1 ? plain(Math.max(source.std_deg, 0.001), 3) : plain(source.std_deg, 1)}°`],
     truth && ["Error", (source) => error(source, truth)],
-    sources.length && sources.every((source) => source.bearing_deg !== null) && ["Compass (or behind)", compass],
+    sources.length && sources.every((source) => source.bearing_deg !== null) && ["Compass (rear)", compass],
     ["SNR", (source) => `${plain(source.snr_db, 1)} dB`],
     ["Range", rangeWithDoubt],
     ["Rate", (source) => (source.rate_deg_per_s === null ? UNKNOWN : `${signed(source.rate_deg_per_s, 1)}°/s`)],
