@@ -54,6 +54,23 @@ def needed_surprise(elements: int) -> float:
 
 
 @routine
+def enough_channels(window: Window, sources: int) -> bool:
+    """Return whether the residual has numbers enough to give each channel a noise level of its own."""
+    return (window.live - sources) ** 2 >= 2 * (window.live + sources)
+
+
+@routine
+def _noise_doubt(window: Window, other_sources: int) -> float:
+    """Return a margin that covers noise unequal by ±2 dB where it cannot be measured. Alone, it makes no peak."""
+    return 1.0 if other_sources == 0 or enough_channels(window, other_sources) else 1.6
+
+
+@routine
+def floor_at(floor: Real, phase_step: float) -> float:
+    return float(floor[round(phase_step / (2 * np.pi) * len(floor)) % len(floor)])
+
+
+@routine
 def threshold_snr(window: Window, split: Split) -> float:
     """Return the SNR per element at which one more source would just be reported."""
     count, needed, excess = max(window.count - len(split.basis), 1.0), needed_surprise(len(window.weights)), 0.01
@@ -95,11 +112,12 @@ def find_peaks(window: Window, setup: Setup, split: Split, scan: Scan, floor: Re
     """Return the best candidate with a waveform of its own, and the best candidate for an echo."""
     needed, size = needed_surprise(len(window.weights)), len(split.basis)
     phase_step, height = _highest(scan.innovation, floor, setup, reach)
-    level = _over_the_rest(height, split.innovation_noise, split.spare)
+    doubt = _noise_doubt(window, size)
+    level = _over_the_rest(height, split.innovation_noise, split.spare) / doubt
     independent = Peak(phase_step, level, surprise(level, window.count - size, split.spare - 1) - needed)
 
     phase_step, height = _highest(scan.plain, floor, setup, reach)
-    level = _over_the_rest(height, split.plain_noise, split.spare)
+    level = _over_the_rest(height, split.plain_noise, split.spare) / doubt
     evidence = surprise(level, window.count, split.spare - 1)
     if size and window.count >= size + 2:
         # The misfit is like a single snapshot of noise, however long the window is.
@@ -123,7 +141,7 @@ def margins(window: Window, model: Model, fit: Fit, floor: Real) -> Real:
     for k in range(sources):
         source = model.sources[k]
         for i in range(sources):  # A row of the unmixing is blind to the other responses: it is what only k has.
-            own[i, 0] = split.unmixing[k, i].conjugate() / np.sqrt(fit.leakage[k, k].real)
+            own[i, 0] = split.unmixing[k, i].conjugate() * fit.leakage[k, k].real ** -0.5
         power, inverse_innovation = fit.waveforms[k, k].real / fit.leakage[k, k].real, 0.0
         for i in range(sources):
             white = 0j
@@ -131,7 +149,7 @@ def margins(window: Window, model: Model, fit: Fit, floor: Real) -> Real:
                 white += split.beam_whitener[i, j] * own[j, 0]
             inverse_innovation += squared(white)
 
-        colour = floor[round(source.phase_step / (2 * np.pi) * len(floor)) % len(floor)]
+        colour = floor_at(floor, source.phase_step) * _noise_doubt(window, sources - 1)
         count = window.count - sources + 1
         innovation = (1 / inverse_innovation - 2 * ROUNDING * window.live) * (count - 1) / count
         evidence = surprise(innovation / (colour * split.innovation_noise), count - 1, split.spare)

@@ -77,7 +77,10 @@ def split_along(window: Window, fronts: Complex, coupling: Complex) -> Split:
             add_scaled(residual, j, basis, i, -beams[i, j])
         outside -= beams[j, j].real
     for j in range(size):
-        beams[j, j] = beams[j, j].real + LOADING * beams[0, 0].real * (j > 0)
+        beams[j, j] = beams[j, j].real + 0.1 * LOADING * window.live  # Rounding must not leave Z indefinite.
+        for i in range(j):
+            beams[i, j] = 0.5 * (beams[i, j] + beams[j, i].conjugate())
+            beams[j, i] = beams[i, j].conjugate()
     beam_whitener = whitener(beams)
     echoes = combine(residual, adjoint(beam_whitener))
     innovation = outside

@@ -107,7 +107,7 @@ def whitener(matrix: NDArray[Any]) -> NDArray[Any]:
             for k in range(j + 1):
                 row[j] += matrix[i, k] * result[j, k].conjugate()
             pivot -= (row[j] * row[j].conjugate()).real
-        scale = 1 / np.sqrt(max(pivot, 1e-13 * matrix[i, i].real, 1e-100))
+        scale = 1 / np.sqrt(max(abs(pivot), 1e-13 * abs(matrix[i, i].real), 1e-100))
         result[i, i] = scale
         for j in range(i):
             factor = scale * row[j]

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from doastream.dsp.array import Complex, Complex64, Real
 from doastream.dsp.compiled import routine
-from doastream.dsp.imbsbl.detection import LONGEST_COUNT
+from doastream.dsp.imbsbl.detection import LONGEST_COUNT, enough_channels
 from doastream.dsp.imbsbl.likelihood import Split, explained_responses
 from doastream.dsp.imbsbl.linalg import add_scaled, adjoint, combine, dot, solve, squared
 from doastream.dsp.imbsbl.scan import Scan
@@ -18,7 +18,7 @@ _COLOUR_LAGS = 8  # C Cᴴ of five taps has this many.
 _LONG_ARRAY = 48
 _GREATEST_COLOUR_VARIANCE = 2.5  # Over the mean noise squared.
 _HIGHEST_COLOUR = 9.0  # Over the mean noise.
-_UNKNOWN_NOISE_MARGIN = 1.6  # Covers ±2 dB between channels where there are too few to measure it.
+_GREATEST_WEIGHT = 4.0  # Of the typical. A channel that a poor model happens to fit would otherwise take over.
 
 
 @routine
@@ -60,14 +60,8 @@ def channel_powers(window: Window, split: Split, noise: float) -> tuple[Real, Re
 
 
 @routine
-def _enough_channels(window: Window, split: Split) -> bool:
-    """Return whether the residual has numbers enough to give each channel a noise level of its own."""
-    return split.spare**2 >= 2 * (window.live + len(split.basis))
-
-
-@routine
 def can_measure_channels(window: Window, split: Split) -> bool:
-    return _enough_channels(window, split) and window.count >= len(split.basis) + 8
+    return enough_channels(window, len(split.basis)) and window.count >= len(split.basis) + 8
 
 
 @routine
@@ -84,9 +78,12 @@ def equalise(window: Window, split: Split, noises: Real) -> bool:
     by_chance = 1 / (min(window.count, 4 * LONGEST_COUNT) - len(split.basis))
     if spread < by_chance * (1.15 + 6 * np.sqrt(2 / split.spare)):
         return False
+    changed = False
     for m in range(len(weights)):
-        weights[m] *= np.exp(-0.5 * (1 - by_chance / spread) * (np.log(noises[m]) - mean))
-    return True
+        weight = min(weights[m] * np.exp(-0.5 * (1 - by_chance / spread) * (np.log(noises[m]) - mean)), _GREATEST_WEIGHT)
+        changed |= abs(weight - weights[m]) > 0.5 * np.sqrt(by_chance) * weight
+        weights[m] = weight
+    return changed
 
 
 @routine
@@ -171,10 +168,9 @@ def fit_floor(
     some coupling could give, so that the coupling need not be known yet.
     """
     cells, elements, noise = len(floor), len(window.weights), split.innovation_noise
-    flat = 1.0 if len(split.basis) == 0 or _enough_channels(window, split) else _UNKNOWN_NOISE_MARGIN
     peak = 1.0
     for cell in range(cells):
-        floor[cell] = flat
+        floor[cell] = 1
         peak = max(peak, scan.innovation[cell] / noise)
     if peak > _HIGHEST_COLOUR or (peak - 1) ** 2 * min(window.count, LONGEST_COUNT) < 12 or split.spare < _COLOUR_LAGS:
         return
@@ -196,4 +192,4 @@ def fit_floor(
     if explained < 0.55 * (lumpiness - 2 * error):
         return
     for cell in range(cells):
-        floor[cell] = flat * (max(curve[cell], 0.0) + 0.35 * np.sqrt(explained) * max(curve[cell], 1.0))
+        floor[cell] = max(curve[cell], 0.0) + 0.35 * np.sqrt(explained) * max(curve[cell], 1.0)

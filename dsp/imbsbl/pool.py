@@ -55,7 +55,7 @@ def disagreement(information: Real, information_mean: Real, size: int, model: Mo
         for j in range(i + 1):
             white += factor[i, j] * pull[j]
         chi_squared += white**2
-    return float((chi_squared - size) / np.sqrt(2 * size + 8))
+    return float((chi_squared - size) / np.sqrt(size + 20))
 
 
 @routine
@@ -96,12 +96,28 @@ def forget(memory: Memory, first_parameter: int) -> None:
 
 
 @routine
+def _is_sound(information: Real, information_mean: Real) -> bool:
+    """Return whether evidence is finite and positive definite, which rounding can spoil in a degenerate fit."""
+    rest = information.copy()
+    for p in range(len(rest)):
+        pivot = rest[p, p] + 0.01 * TAP_PRECISIONS[p]
+        if not (0 < pivot < np.inf and abs(information_mean[p]) < np.inf):
+            return False
+        for i in range(p + 1, len(rest)):
+            for j in range(p + 1, i + 1):
+                rest[i, j] -= rest[i, p] * rest[j, p] / pivot
+    return True
+
+
+@routine
 def absorb(memory: Memory, solution: Solution, evidence: tuple[Real, Real], count: float, new_count: float) -> None:
     """Add a window's evidence to the pool, and shorten the pool's memory while its recent part disagrees with it."""
     status, (information, information_mean) = memory.status[0], evidence
     size, share = len(information_mean), new_count / count
     # Misfit repeats in every window, so a whole memory of such windows is worth no more than one.
     trust = 1 / (1 + (solution.inflation - 1) * MEMORY_WINDOWS)
+    if not (solution.converged and _is_sound(information, information_mean)):
+        return
     # A window pushes out no more than it brings, so neither a poor nor a faint one erodes what is known.
     held = brought = 1e-30
     for i in range(size):

@@ -6,13 +6,15 @@ from doastream.dsp.array import Real
 from doastream.dsp.compiled import routine
 from doastream.dsp.flags import Flag
 from doastream.dsp.imbsbl.descent import TAP_PRECISIONS, Solution
-from doastream.dsp.imbsbl.detection import Peak, in_sector
+from doastream.dsp.imbsbl.detection import Peak, floor_at, in_sector
 from doastream.dsp.imbsbl.likelihood import misfit_share
 from doastream.dsp.imbsbl.linalg import squared
 from doastream.dsp.imbsbl.responses import coupled_gain, sine_of, wrapped
 from doastream.dsp.imbsbl.state import Setup, Window
 
 POOR_FIT_SHARE = 0.02  # A calibration good to 3° and 0.3 dB leaves 0.004.
+_MOST_CLAIMED_POWER = 10.0  # Of that received. Beyond it, the sources mostly cancel each other.
+_STRONGEST_TAP = 1.5
 BLIND_GAIN = 0.1  # In power.
 _COHERENT = 0.5  # Squared correlation.
 _FEW_SNAPSHOTS = 16
@@ -58,15 +60,17 @@ def report(
     model, fit, elements = solution.model, solution.fit, len(window.weights)
     sources, shown, curvature_index = len(model.sources), 0, len(model.sources)
     aliased = blind = weak = False
-    mean_noise = 0.0
+    mean_noise = claimed_power = strongest_tap = 0.0
     for m in range(elements):
         if window.weights[m] > 0:
             mean_noise += fit.noise / window.weights[m] ** 2 / window.live
 
     for k in range(sources):
         source = model.sources[k]
-        colour = floor[round(source.phase_step / (2 * np.pi) * len(floor)) % len(floor)]
-        inflation = solution.inflations[k] * max(colour, 1.0)
+        # Errors of phase move a bearing and errors of gain do not, so the misfit is taken to be all phase.
+        inflation = (2 * solution.inflations[k] - 1) * max(floor_at(floor, source.phase_step), 1.0)
+        gain = squared(coupled_gain(model.coupling, source.phase_step))
+        claimed_power += gain * fit.powers[k]
         std = np.sqrt(solution.variances[k] * inflation)
         distance = distance_std = np.inf
         if source.near:
@@ -77,11 +81,11 @@ def report(
         offset = wrapped(source.phase_step - setup.sector_centre)
         beyond_endfire = abs(sine_of(source.phase_step, setup.spacing)) == 1
         inside = in_sector(setup, source.phase_step, np.pi / elements if beyond_endfire else 3 * std)
-        if not (inside or source.asked_for):
+        if not (source.asked_for if setup.sources else inside):
             continue
         phase_step = setup.sector_centre + min(max(offset, -setup.sector_half_width), setup.sector_half_width)
         aliased |= _has_alias(setup, phase_step, std)
-        blind |= squared(coupled_gain(model.coupling, phase_step)) < BLIND_GAIN
+        blind |= gain < BLIND_GAIN
         weak |= margin[k] < 0 or not inside
 
         # Near endfire a slope would give no finite deviation, so the error bar's inner end is mapped instead.
@@ -102,13 +106,14 @@ def report(
 
     out[TAP_STD, 0] = 0
     for lag in range(1, len(model.coupling)):
+        strongest_tap = max(strongest_tap, abs(model.coupling[lag]))
         first = solution.system.geometric + 2 * (lag - 1)
         out[TAP_STD, lag] = np.sqrt(
             (solution.variances[first] + solution.variances[first + 1]) * solution.tap_inflation
         )
     misfit = misfit_share(fit.split, window.count)
     raised = (  # In the order of FLAGS.
-        misfit > POOR_FIT_SHARE,
+        misfit > POOR_FIT_SHARE or claimed_power > _MOST_CLAIMED_POWER or strongest_tap > _STRONGEST_TAP,
         window.live < elements,
         correlation > _COHERENT,
         aliased,

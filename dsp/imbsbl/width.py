@@ -118,8 +118,8 @@ def measure_widths(window: Window, early: Complex64, setup: Setup, model: Model,
     changed = False
     for k in range(sources):
         source, slope = model.sources[k], sources + k
-        power = _waveform_product(whole, k, k).real
-        offset = _waveform_product(whole, slope, k) / power
+        power = max(_waveform_product(whole, k, k).real, 1e-30)
+        offset = _waveform_product(whole, slope, k) * (1 / power)
         slope_noise = noise * dot(whole.unmixing, slope, whole.unmixing, slope).real / power
         variance = max(_waveform_product(whole, slope, slope).real / power - abs(offset) ** 2 - slope_noise, 0.0)
         doubt = 4 * slope_noise / np.sqrt(window.count)
@@ -128,8 +128,8 @@ def measure_widths(window: Window, early: Complex64, setup: Setup, model: Model,
         granted = band = setup.fractional_bandwidth * abs(source.phase_step)
         plausible = np.hypot(band, _UNSEEN_MOTION_BEAMS * 2 * np.pi / elements)
         if timed:  # The first half's mean direction is a quarter of the way from the centre.
-            early_offset = _waveform_product(first_half, slope, k) / _waveform_product(first_half, k, k).real
-            shift = abs((early_offset - offset).real)
+            early_offset = _waveform_product(first_half, slope, k).real / _waveform_product(first_half, k, k).real
+            shift = abs(early_offset - offset.real)
             granted = plausible = np.hypot(band, 4 * shift if shift**2 > 4 * slope_noise / window.count else 0.0)
         width = min(1.1 * np.sqrt(12 * (variance + doubt)), granted)
         if measured < 1.6 * plausible:
