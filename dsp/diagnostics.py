@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from doastream.dsp.array import Complex, Complex64, Real, coupling_matrix, steering
+from doastream.dsp.array import Complex, Complex64, Real, coupling_matrix
 from doastream.dsp.imbsbl.descent import TAP_PRECISIONS
-from doastream.dsp.imbsbl.memory import pooled_posterior
+from doastream.dsp.imbsbl.fft import OVERSAMPLING
+from doastream.dsp.imbsbl.inspection import Inspection, inspect
+from doastream.dsp.imbsbl.memory import pooled_posterior, turns_for
 from doastream.dsp.imbsbl.report import BLIND_GAIN
 from doastream.dsp.imbsbl.state import Memory, Setup
-from doastream.dsp.imbsbl.update import inspect
 from doastream.dsp.options import Options
 from doastream.dsp.results import ChannelDiagnostics, CouplingDiagnostics, CouplingState, Estimate, Spectrum
 
@@ -18,7 +19,7 @@ NewestWindow = tuple[Complex64, float, float, Estimate]
 
 _SETTLED_STD = 0.02  # Of the least certain tap.
 _GAIN_ANGLES_DEG = np.linspace(-90, 90, 361)
-_CELLS_PER_BEAM = 8
+_SMOOTH_ELEMENTS = 64  # A shorter array is scanned as finely as one of this size.
 
 
 def of_coupling(
@@ -37,8 +38,7 @@ def of_coupling(
 
     misfit = misfit_without_coupling = 0.0
     if newest is not None and memory.weights.any():
-        scatter, _, count, estimate = newest
-        misfit, misfit_without_coupling = estimate.misfit, inspect(scatter, count, setup, memory)[2]
+        misfit, misfit_without_coupling = newest[3].misfit, _inspect(newest, setup, memory).misfit_without_coupling
     past = np.zeros((len(history), len(coupling)), np.complex128)
     for row, (_, taps) in zip(past, history, strict=True):
         row[: len(taps)] = taps[: len(row)]
@@ -63,38 +63,33 @@ def of_coupling(
 
 
 def of_channels(newest: NewestWindow, setup: Setup, memory: Memory) -> ChannelDiagnostics:
-    scatter, to_mean, count, _ = newest
+    scatter, to_mean, _, _ = newest
     excluded, power = memory.weights == 0, scatter.diagonal().real.astype(np.float64) * to_mean
     if excluded.all():
         return ChannelDiagnostics(_decibels(power), _decibels(power), excluded, 0.0)
-    noise, threshold, _ = inspect(scatter, count, setup, memory)
+    noise, _, threshold, _ = _inspect(newest, setup, memory)
     noise = np.where(excluded, power, noise * to_mean)
     return ChannelDiagnostics(_decibels(power), _decibels(noise), excluded, float(10 * np.log10(threshold)))
 
 
-def spectrum(newest: NewestWindow, options: Options, memory: Memory) -> Spectrum:
+def spectrum(newest: NewestWindow, options: Options, setup: Setup, memory: Memory) -> Spectrum:
     """Return the paper's spectrum: each source's power at its angle, over the beam power of what is left."""
-    scatter, to_mean, _, estimate = newest
-    elements, weights = len(scatter), memory.weights
-    low, high = options.sector
-    sines = np.sin(np.radians([low, high]))
-    cells = int(np.clip(_CELLS_PER_BEAM * elements * options.spacing * (sines[1] - sines[0]), 361, 2049))
-    angles_deg = np.union1d(np.degrees(np.arcsin(np.linspace(*sines, cells))), estimate.angles_deg)
-    if not weights.any():
+    estimate, elements = newest[3], len(memory.weights)
+    low, high = np.sin(np.radians(options.sector))
+    cells = int(np.clip(OVERSAMPLING * elements * options.spacing * (high - low), 361, 4097))
+    angles_deg = np.union1d(np.degrees(np.arcsin(np.linspace(low, high, cells))), estimate.angles_deg)
+    if not memory.weights.any():
         return Spectrum(angles_deg, np.zeros_like(angles_deg))
-
-    lower = np.tril(scatter).astype(np.complex128) * to_mean / estimate.noise_power
-    covariance = (lower + np.tril(lower, -1).conj().T) * np.outer(weights, weights)
-    covariance *= np.mean(weights[weights > 0] ** -2.0)
-    held = steering(elements, estimate.angles_deg, options.spacing, estimate.range_wavelengths)
-    basis = np.linalg.qr(weights[:, None] * (coupling_matrix(estimate.coupling, elements) @ held))[0]
-    looks = weights[:, None] * steering(elements, angles_deg, options.spacing)
-    looks /= np.linalg.norm(weights)
-    along = basis.conj().T @ looks
-    looks -= basis @ along
-    power = np.einsum("mi,mi->i", looks.conj(), covariance @ looks).real + (np.abs(along) ** 2).sum(axis=0)
+    residual = _inspect(newest, setup, memory).residual
+    cycles = options.spacing * np.sin(np.radians(angles_deg))
+    power = np.interp(cycles, np.arange(len(residual)) / len(residual), residual, period=1)
     power[np.searchsorted(angles_deg, estimate.angles_deg)] += elements * 10 ** (estimate.snr_db / 10)
     return Spectrum(angles_deg, _decibels(power))
+
+
+def _inspect(newest: NewestWindow, setup: Setup, memory: Memory) -> Inspection:
+    scatter, _, count, _ = newest
+    return inspect(scatter, count, setup, memory, turns_for(max(len(scatter), _SMOOTH_ELEMENTS)))
 
 
 def _state(memory: Memory, std: Real) -> CouplingState:
@@ -107,8 +102,8 @@ def _state(memory: Memory, std: Real) -> CouplingState:
 
 
 def _condition_number(coupling: Complex, elements: int) -> float:
-    """C's singular values fill the range of the coupled gain as the array grows, so 256 elements stand for more."""
-    return float(min(np.linalg.cond(coupling_matrix(coupling, min(elements, 256))), 1e16))
+    """C's singular values fill the range of the coupled gain as the array grows, so 128 elements stand for more."""
+    return float(min(np.linalg.cond(coupling_matrix(coupling, min(elements, 128))), 1e16))
 
 
 def _decibels(power: Real) -> Real:

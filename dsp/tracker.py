@@ -125,7 +125,7 @@ class Tracker:
 
     def spectrum(self) -> Spectrum:
         """Return the newest window's spatial spectrum over the sector."""
-        return diagnostics.spectrum(self._newest_window(), self.options, self._memory)
+        return diagnostics.spectrum(self._newest_window(), self.options, self._setup, self._memory)
 
     def _newest_window(self) -> diagnostics.NewestWindow:
         if self._newest is None:

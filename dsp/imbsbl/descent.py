@@ -20,6 +20,7 @@ from doastream.dsp.options import MAX_TAPS
 # The inverse variance of each tap's real and imaginary part before any data: |c₁| is about 0.5, and each further tap
 # is 2.5 dB weaker.
 TAP_PRECISIONS = np.repeat(2 / (0.5 * 0.75 ** np.arange(MAX_TAPS)) ** 2, 2)
+ANYWHERE = 3 / np.pi**2  # The information on a direction that could be any.
 _MOST_STEPS = 40
 _NEAREST_WAVELENGTHS = 15.0
 
@@ -147,7 +148,7 @@ def newton_step(
         for q in range(size):
             information[p, q] = system.information[p, q]
     for p in range(system.geometric):
-        information[p, p] += 0.3  # No direction is less certain than "anywhere".
+        information[p, p] += ANYWHERE
     for i in range(size - system.geometric):
         p = system.geometric + i
         descent[p] += prior.inflation * prior.weight * prior.information_mean[i]
@@ -156,7 +157,7 @@ def newton_step(
             information[p, system.geometric + j] += held
             descent[p] -= held * tap_parameter(model, j)
     for p in range(size):
-        information[p, p] *= 1 + damping
+        information[p, p] *= 1 + max(damping, 1e-10)
     for k in range(len(model.sources)):  # A source that is barely there would otherwise leap.
         information[k, k] = max(information[k, k], abs(descent[k]) / longest_turn)
     step, variances = solve(information, descent)

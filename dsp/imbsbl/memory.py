@@ -7,8 +7,8 @@ import numpy as np
 
 from doastream.dsp.array import Complex, Real
 from doastream.dsp.imbsbl.descent import TAP_PRECISIONS
-from doastream.dsp.imbsbl.pool import USUAL_TAPS
 from doastream.dsp.imbsbl.fft import fft_turns
+from doastream.dsp.imbsbl.pool import USUAL_TAPS
 from doastream.dsp.imbsbl.state import SOURCE, STATUS, Memory, Setup
 from doastream.dsp.options import Options, most_sources, most_taps
 from doastream.dsp.results import PooledCoupling

@@ -80,7 +80,9 @@ def equalise(window: Window, split: Split, noises: Real) -> bool:
         return False
     changed = False
     for m in range(len(weights)):
-        weight = min(weights[m] * np.exp(-0.5 * (1 - by_chance / spread) * (np.log(noises[m]) - mean)), _GREATEST_WEIGHT)
+        weight = min(
+            weights[m] * np.exp(-0.5 * (1 - by_chance / spread) * (np.log(noises[m]) - mean)), _GREATEST_WEIGHT
+        )
         changed |= abs(weight - weights[m]) > 0.5 * np.sqrt(by_chance) * weight
         weights[m] = weight
     return changed
@@ -127,10 +129,10 @@ def _coupled_noise(coupling: Complex, turns: Complex, cell: int, elements: int) 
 @routine
 def _dominant(split: Split) -> bool:
     """Return whether some source held stands far above all that is left."""
+    strongest = 0.0
     for j in range(len(split.basis)):
-        if split.beams[j, j].real > 2 * _HIGHEST_COLOUR * split.plain_noise:
-            return True
-    return False
+        strongest = max(strongest, split.beams[j, j].real)
+    return strongest > 2 * _HIGHEST_COLOUR * split.plain_noise
 
 
 @routine

@@ -4,7 +4,7 @@ import numpy as np
 
 from doastream.dsp.array import Real
 from doastream.dsp.compiled import routine
-from doastream.dsp.imbsbl.descent import TAP_PRECISIONS, Solution, tap_parameter
+from doastream.dsp.imbsbl.descent import ANYWHERE, TAP_PRECISIONS, Solution, tap_parameter
 from doastream.dsp.imbsbl.linalg import whitener
 from doastream.dsp.imbsbl.state import Memory, Model, Prior
 
@@ -22,7 +22,7 @@ def window_evidence(solution: Solution) -> tuple[Real, Real]:
     first, size = system.geometric, len(system.gradient)
     joint, gradient = system.information.copy(), system.gradient.copy()
     for p in range(first):
-        pivot = max(joint[p, p], 0.0) + 0.3
+        pivot = abs(joint[p, p]) + 1e-9 * abs(system.information[p, p]) + ANYWHERE
         for i in range(p + 1, size):
             factor = joint[i, p] / pivot
             gradient[i] -= factor * gradient[p]
@@ -121,8 +121,8 @@ def absorb(memory: Memory, solution: Solution, evidence: tuple[Real, Real], coun
     # A window pushes out no more than it brings, so neither a poor nor a faint one erodes what is known.
     held = brought = 1e-30
     for i in range(size):
-        held += memory.information[0, i, i]
-        brought += trust * information[i, i]
+        held += abs(memory.information[0, i, i])
+        brought += trust * abs(information[i, i])
     length = 2 * RECENT_WINDOWS if status.drifting_windows > 0 else MEMORY_WINDOWS
     ageing = share * min(1.0, 2 * length * brought / held)
     for part in range(2):

@@ -14,6 +14,8 @@ from doastream.dsp.imbsbl.likelihood import Split, explained_responses
 from doastream.dsp.imbsbl.state import Window
 from doastream.dsp.imbsbl.window import ROUNDING
 
+LEAST_VISIBLE = 0.5  # More hidden cells are played down: what is under a source shows beside it as well.
+
 
 class Scan(NamedTuple):
     """Cell i of n looks towards u = 2π i / n. Noise alone gives the split's noise of the same name."""
@@ -70,6 +72,6 @@ def scan_residual(window: Window, split: Split, turns: Complex) -> Scan:
             echoed += real[row, column] ** 2 + imag[row, column] ** 2
             column += OVERSAMPLING
             left -= real[row, column] ** 2 + imag[row, column] ** 2
-        outside = max(norm - hidden, 0.5 * norm)  # What hides under a source shows beside it as well.
+        outside = max(norm - hidden, LEAST_VISIBLE * norm)
         plain[cell], innovation[cell], visible[cell] = (left + echoed) / outside, left / outside, 1 - hidden / norm
     return Scan(plain, innovation, visible)

@@ -50,20 +50,24 @@ def with_taps(model: Model, taps: int, kept: int) -> Model:
 
 
 @routine
-def worth_keeping(model: Model, setup: Setup, window: Window) -> Model:
-    """Return the part of the last window's model that a search should start from.
-
-    The later of two close sources has to be found again, since it may be standing in for the other's motion.
-    """
-    if setup.sources or len(model.sources) > 2 * window.live // 3:
-        return Model(model.sources[:0], model.coupling, np.bool_(False))
-    model = Model(model.sources, model.coupling, np.bool_(False))
+def crowded_source(model: Model, elements: int) -> int:
+    """Return the latest source within half a beam of an earlier one, or -1. It may stand for the other's motion."""
     for later in range(len(model.sources) - 1, 0, -1):
         for earlier in range(later):
-            gap = wrapped(model.sources[later].phase_step - model.sources[earlier].phase_step)
-            if abs(gap) < np.pi / len(window.weights):
-                model = _without_source(model, later)
-                break
+            if abs(wrapped(model.sources[later].phase_step - model.sources[earlier].phase_step)) < np.pi / elements:
+                return later
+    return -1
+
+
+@routine
+def worth_keeping(model: Model, setup: Setup, window: Window) -> Model:
+    """Return the part of the last window's model that a search should start from. The rest must be found again."""
+    kept = 0 if setup.sources or len(model.sources) > 2 * window.live // 3 else len(model.sources)
+    model = Model(model.sources[:kept], model.coupling, np.bool_(False))
+    crowded = crowded_source(model, len(window.weights))
+    while crowded >= 0:
+        model = _without_source(model, crowded)
+        crowded = crowded_source(model, len(window.weights))
     return model
 
 

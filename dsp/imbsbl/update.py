@@ -5,9 +5,9 @@ import numpy as np
 from doastream.dsp.array import Complex, Complex64, Real
 from doastream.dsp.compiled import kernel, routine
 from doastream.dsp.imbsbl.descent import Solution, refine
-from doastream.dsp.imbsbl.detection import Peak, find_peaks, margins, threshold_snr
-from doastream.dsp.imbsbl.likelihood import misfit_share, split_along, split_window, strongest_correlation
-from doastream.dsp.imbsbl.noise import SILENT_CHANNEL, admit_channels, can_measure_channels, channel_powers
+from doastream.dsp.imbsbl.detection import Peak, find_peaks, margins
+from doastream.dsp.imbsbl.likelihood import misfit_share, strongest_correlation
+from doastream.dsp.imbsbl.noise import SILENT_CHANNEL, admit_channels
 from doastream.dsp.imbsbl.pool import (
     JUMP_SIGMAS,
     RECENT_WINDOWS,
@@ -19,16 +19,17 @@ from doastream.dsp.imbsbl.pool import (
 )
 from doastream.dsp.imbsbl.report import POOR_FIT_SHARE, Report, report, report_silence
 from doastream.dsp.imbsbl.scan import scan_residual
-from doastream.dsp.imbsbl.search import EVERYWHERE, search, with_taps, worth_keeping
+from doastream.dsp.imbsbl.search import EVERYWHERE, crowded_source, search, with_taps, worth_keeping
 from doastream.dsp.imbsbl.state import Memory, Model, Prior, Setup, Window
 from doastream.dsp.imbsbl.width import without_spread
 from doastream.dsp.imbsbl.window import prepare
 
 REVIEW_WINDOWS = 64  # Noise, widths, curvatures and the count of taps change slowly, and are looked at this often.
+_SOON_WINDOWS = 4
 
 
 @routine
-def _recall(memory: Memory, count: float, new_count: float) -> tuple[Model, Prior]:
+def recall(memory: Memory, count: float, new_count: float) -> tuple[Model, Prior]:
     status = memory.status[0]
     model = Model(memory.sources[: status.sources].copy(), memory.coupling[: status.taps].copy(), status.correlated)
     unshared = max(1 - (count - new_count) / status.held_snapshots, 0.0) if status.held_snapshots else 0.0
@@ -74,7 +75,7 @@ def follow(
     for m in range(len(scatter)):
         if memory.weights[m] > 0 and not scatter[m, m].real > SILENT_CHANNEL * window.unit:
             return False
-    model, prior = _recall(memory, count, new_count)
+    model, prior = recall(memory, count, new_count)
     window = without_spread(window, model, setup.spacing)
     solution = refine(window, setup, model, prior)
     if not solution.converged or solution.inflation > 2.5 * status.inflation:
@@ -122,10 +123,10 @@ def review(
         report_silence(status.taps, out)
         return
     window = prepare(scatter, weights, count)
-    model, prior = _recall(memory, count, new_count)
+    model, prior = recall(memory, count, new_count)
     model = worth_keeping(model, setup, window)
-    status.windows_to_search = REVIEW_WINDOWS
     window, solution = search(scatter, early, window, setup, model, prior, turns, memory.floor)
+    status.windows_to_search = REVIEW_WINDOWS if crowded_source(solution.model, len(weights)) < 0 else _SOON_WINDOWS
     evidence = window_evidence(solution)
 
     sigmas = disagreement(evidence[0], evidence[1], len(evidence[1]), solution.model, status.inflation)
@@ -153,21 +154,3 @@ def review(
     margin = margins(window, solution.model, solution.fit, memory.floor)
     report(window, setup, solution, memory.floor, margin, peak, strongest_correlation(solution.fit, count), out)
     _remember(memory, solution, evidence, count, new_count)
-
-
-@kernel
-def inspect(scatter: Complex64, count: float, setup: Setup, memory: Memory) -> tuple[Real, float, float]:
-    """Look again at the newest window, for the diagnostics.
-
-    Return each channel's noise in the units of `scatter`, the SNR that a new source needs, and the misfit that the
-    sources would have without coupling.
-    """
-    model = _recall(memory, count, count)[0]
-    window = without_spread(prepare(scatter, memory.weights, count), model, setup.spacing)
-    split = split_window(window, model, setup.spacing)
-    noises = channel_powers(window, split, split.plain_noise)[0]
-    for m in range(len(noises)):
-        noise = noises[m] if can_measure_channels(window, split) else split.plain_noise
-        noises[m] = noise * window.unit / memory.weights[m] ** 2 if memory.weights[m] > 0 else 0.0
-    uncoupled = split_along(window, split.fronts, model.coupling[:1])
-    return noises, threshold_snr(window, split), misfit_share(uncoupled, count)

@@ -20,7 +20,7 @@ from doastream.dsp.imbsbl.window import apply_covariance, prepare, whiten_smear
 _MOST_NODES = 12
 _FAINTEST_SPREAD = 0.01  # Of the noise, in any one dimension.
 _LEAST_COUNT_FOR_MOTION = 32  # With fewer snapshots, a close pair's centre wanders as a moving source does.
-_UNSEEN_MOTION_BEAMS = 0.1  # Granted where the halves cannot be compared.
+_UNSEEN_MOTION_BEAMS = 0.15  # Granted where the halves cannot be compared.
 
 
 @routine
@@ -125,14 +125,15 @@ def measure_widths(window: Window, early: Complex64, setup: Setup, model: Model,
         doubt = 4 * slope_noise / np.sqrt(window.count)
         measured = np.sqrt(12 * variance) if variance > doubt else 0.0
 
-        granted = band = setup.fractional_bandwidth * abs(source.phase_step)
-        plausible = np.hypot(band, _UNSEEN_MOTION_BEAMS * 2 * np.pi / elements)
+        band, motion = setup.fractional_bandwidth * abs(source.phase_step), 0.0
+        plausible_motion = _UNSEEN_MOTION_BEAMS * 2 * np.pi / elements
         if timed:  # The first half's mean direction is a quarter of the way from the centre.
             early_offset = _waveform_product(first_half, slope, k).real / _waveform_product(first_half, k, k).real
             shift = abs(early_offset - offset.real)
-            granted = plausible = np.hypot(band, 4 * shift if shift**2 > 4 * slope_noise / window.count else 0.0)
-        width = min(1.1 * np.sqrt(12 * (variance + doubt)), granted)
-        if measured < 1.6 * plausible:
+            motion = 4 * shift if shift**2 > 4 * slope_noise / window.count else 0.0
+            plausible_motion = motion * min(np.sqrt(window.count) / 3.5, 3.0)
+        width = min(1.1 * np.sqrt(12 * (variance + doubt)), np.hypot(band, motion))
+        if measured < np.hypot(1.6 * band, plausible_motion):
             width = max(width, measured)
         level = power / noise
         if _nodes(width, level, window) == 0:
