@@ -2,11 +2,13 @@
 
 import contextlib
 import faulthandler
+import fcntl
 import gc
 import logging
 import os
 import signal
 import socket
+import sys
 import threading
 import time
 
@@ -26,6 +28,7 @@ class Lifeline:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._stop)
         if supervisor:
+            _continue_when_closed(supervisor)
             threading.Thread(target=self._follow_supervisor_out, args=(supervisor,), daemon=True).start()
 
     def beat(self) -> None:
@@ -60,3 +63,11 @@ class Lifeline:
         self._stop()
         time.sleep(STOP_GRACE_S)
         os._exit(1)
+
+
+def _continue_when_closed(supervisor: socket.socket) -> None:
+    """Have the kernel send SIGCONT, or a process that was frozen with SIGSTOP would never see its supervisor go."""
+    if sys.platform == "linux":
+        fcntl.fcntl(supervisor, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(supervisor, fcntl.F_SETSIG, signal.SIGCONT)
+        fcntl.fcntl(supervisor, fcntl.F_SETFL, os.O_ASYNC)

@@ -1,6 +1,7 @@
 """The supervised service, while its processes are killed, frozen and flooded."""
 
 import itertools
+import shutil
 import signal
 import subprocess
 import sys
@@ -138,10 +139,11 @@ def test_all_three_come_back_after_being_killed_and_say_when(service):
 
 def test_no_child_outlives_a_killed_supervisor(service):
     service.wait_until_ready()
-    children = family(service)
+    children, link = family(service), service.get("/v1/status")["pairs"][0]["link"]
     children[0].suspend()
     service.process.send_signal(signal.SIGKILL)
     eventually(lambda: all(map(gone, children)))
+    shutil.rmtree(link.removeprefix("ipc://"))  # The supervisor had no chance to.
 
 
 def test_a_child_that_keeps_failing_is_restarted_ever_more_slowly(monkeypatch):
