@@ -33,7 +33,20 @@ def kernel(function: Function) -> Function:
 
 def routine(function: Function) -> Function:
     """Compile a function that only kernels call. It is cached as part of them."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_FLAGS)(function))
+    return cast(Function, numba.njit(no_cpython_wrapper=True, _nrt=True, **_FLAGS)(function))
+
+
+def borrower(function: Function) -> Function:
+    """Compile a routine that neither makes, is handed back, nor returns an array, so that it need count no references.
+
+    On a small array, counting those in the fit's records would take a fifth of the time.
+    """
+    return cast(Function, numba.njit(no_cpython_wrapper=True, _nrt=False, **_FLAGS)(function))
+
+
+def without_type_checks(compiled: Function, *arguments: object) -> Function:
+    """Return a kernel's entry point for arguments of exactly these types, which saves 2 µs a call."""
+    return cast(Function, cast(Any, compiled).compile(tuple(numba.typeof(argument) for argument in arguments)))
 
 
 @functools.cache

@@ -3,12 +3,14 @@
 import functools
 import math
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from doastream.dsp import diagnostics
 from doastream.dsp.array import Complex, Complex64
+from doastream.dsp.compiled import without_type_checks
 from doastream.dsp.flags import Flag
 from doastream.dsp.imbsbl import report, update
 from doastream.dsp.imbsbl.memory import fresh_memory, pooled_in, setup_for, turns_for
@@ -144,10 +146,8 @@ class Tracker:
         self, scatter: Complex64, count: int, new_count: int, effective_count: float, unit: float = 1.0
     ) -> Estimate | None:
         out, effective_count = np.empty(self._report_shape), max(float(effective_count), 1.0)
-        new_share = new_count / count
-        if update.follow(
-            scatter, effective_count, effective_count * new_share, self._setup, self._memory, self._turns, out
-        ):
+        effective_new = effective_count * new_count / count
+        if _follow_kernel()(scatter, effective_count, effective_new, self._setup, self._memory, self._turns, out):
             return self._estimate(out, scatter, count, effective_count, unit)
         return None
 
@@ -155,10 +155,8 @@ class Tracker:
         self, scatter: Complex64, early: Complex64, count: int, new_count: int, effective_count: float, unit: float
     ) -> Estimate:
         out, effective_count = np.empty(self._report_shape), max(float(effective_count), 1.0)
-        new_share = new_count / count
-        update.review(
-            scatter, early, effective_count, effective_count * new_share, self._setup, self._memory, self._turns, out
-        )
+        effective_new = effective_count * new_count / count
+        update.review(scatter, early, effective_count, effective_new, self._setup, self._memory, self._turns, out)
         estimate = self._estimate(out, scatter, count, effective_count, unit)
         self._history.append((float(self._memory.status["pooled_snapshots"][0]), estimate.coupling))
         return estimate
@@ -183,10 +181,17 @@ class Tracker:
             summary[report.NOISE_SUM] * unit / count,
             summary[report.MISFIT],
             flags,
-            tuple(np.flatnonzero(self._memory.weights == 0).tolist()) if Flag.DEAD_CHANNEL in flags else (),
+            tuple(np.flatnonzero(self._memory.weights == 0).tolist()) if flags and Flag.DEAD_CHANNEL in flags else (),
         )
         self._newest = (scatter, unit / count, effective_count, estimate)
         return estimate
+
+
+@functools.cache
+def _follow_kernel() -> Callable[..., bool]:
+    setup = setup_for(2, Options())
+    arguments = (_NO_SCATTER, 1.0, 1.0, setup, fresh_memory(2, setup, None), turns_for(2), np.empty((2, 2)))
+    return without_type_checks(update.follow, *arguments)
 
 
 @functools.cache

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from doastream.dsp.array import Real
-from doastream.dsp.compiled import routine
+from doastream.dsp.compiled import borrower, routine
 from doastream.dsp.imbsbl.likelihood import Fit, cost_rise, evaluate
 from doastream.dsp.imbsbl.linalg import add_scaled, adjoint, combine, dot, inner, product, solve
 from doastream.dsp.imbsbl.responses import couple, slopes, wrapped
@@ -167,7 +167,7 @@ def newton_step(
     return step, variances, decrement
 
 
-@routine
+@borrower
 def prior_cost(model: Model, prior: Prior) -> float:
     cost, size = 0.0, 2 * (len(model.coupling) - 1)
     for i in range(size):
@@ -214,7 +214,7 @@ def _inflations(system: System, spare: int, parameters: int, decrement: float) -
     return inflations, 1 + pooled
 
 
-@routine
+@borrower
 def _step_error(fit: Fit, system: System, step: Real, window: Window) -> float:
     """Return roughly the share of its decrement that a step will miss by, for the cost not being quadratic."""
     error = 0.0
@@ -239,7 +239,7 @@ def refine(window: Window, setup: Setup, model: Model, prior: Prior) -> Solution
         inflations, inflation = _inflations(system, fit.split.spare, len(step), decrement)
         error = _step_error(fit, system, step, window)
         ordinary = decrement < 12 * len(step) * inflation
-        if error < 1 and (decrement < 0.3 * inflation or (ordinary and decrement * error < 0.1)):
+        if error < 1 and (decrement < 0.3 * inflation or (ordinary and decrement * error < 0.02 * len(step))):
             final = _moved(model, setup, step, elements)
             return Solution(final, model, fit, system, variances, inflations, inflation, prior.inflation, True)
 

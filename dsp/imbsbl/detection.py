@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from doastream.dsp.array import Real
-from doastream.dsp.compiled import routine
+from doastream.dsp.compiled import borrower, routine
 from doastream.dsp.imbsbl.likelihood import Fit, Split
 from doastream.dsp.imbsbl.linalg import combine, dot, squared
 from doastream.dsp.imbsbl.responses import coupled_gain, wrapped
@@ -84,7 +84,7 @@ def in_sector(setup: Setup, phase_step: float, slack: float) -> bool:
     return abs(wrapped(phase_step - setup.sector_centre)) <= setup.sector_half_width + slack
 
 
-@routine
+@borrower
 def _highest(powers: Real, floor: Real, setup: Setup, reach: float) -> tuple[float, float]:
     """Return the u and height of the highest cell within `reach` of the sector. A negative reach looks outside it."""
     cells, best, height = len(powers), -1, 0.0
@@ -107,7 +107,7 @@ def _over_the_rest(height: float, noise: float, spare: int) -> float:
     return height * (spare - 1) / max(spare * noise - height, 1e-3 * noise)
 
 
-@routine
+@borrower
 def find_peaks(window: Window, setup: Setup, split: Split, scan: Scan, floor: Real, reach: float) -> tuple[Peak, Peak]:
     """Return the best candidate with a waveform of its own, and the best candidate for an echo."""
     needed, size = needed_surprise(len(window.weights)), len(split.basis)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from doastream.dsp.array import Real
-from doastream.dsp.compiled import routine
-from doastream.dsp.imbsbl.descent import ANYWHERE, TAP_PRECISIONS, Solution, tap_parameter
+from doastream.dsp.compiled import borrower, routine
+from doastream.dsp.imbsbl.descent import ANYWHERE, TAP_PRECISIONS, Solution, System, tap_parameter
 from doastream.dsp.imbsbl.linalg import whitener
 from doastream.dsp.imbsbl.state import Memory, Model, Prior
 
@@ -16,9 +16,8 @@ _DRIFT_SIGMAS = 2.0  # The recent part scatters half as much as its information 
 
 
 @routine
-def window_evidence(solution: Solution) -> tuple[Real, Real]:
+def window_evidence(system: System, linearised_at: Model) -> tuple[Real, Real]:
     """Return the information on the taps that this window alone holds, and that times their mean."""
-    system = solution.system
     first, size = system.geometric, len(system.gradient)
     joint, gradient = system.information.copy(), system.gradient.copy()
     for p in range(first):
@@ -33,7 +32,7 @@ def window_evidence(solution: Solution) -> tuple[Real, Real]:
         information_mean[i] = -gradient[first + i]
         for j in range(size - first):
             information[i, j] = joint[first + i, first + j]
-            information_mean[i] += information[i, j] * tap_parameter(solution.linearised_at, j)
+            information_mean[i] += information[i, j] * tap_parameter(linearised_at, j)
     return information, information_mean
 
 
@@ -61,7 +60,7 @@ def disagreement(information: Real, information_mean: Real, size: int, model: Mo
 @routine
 def choose_taps(solution: Solution, prior: Prior) -> int:
     """Return the count of taps, up to one more than now, with the greatest marginal likelihood."""
-    total, total_mean = window_evidence(solution)
+    total, total_mean = window_evidence(solution.system, solution.linearised_at)
     size = len(total_mean)
     for i in range(size):
         total_mean[i] = total_mean[i] / solution.inflation + prior.weight * prior.information_mean[i]
@@ -109,7 +108,7 @@ def _is_sound(information: Real, information_mean: Real) -> bool:
     return True
 
 
-@routine
+@borrower
 def absorb(memory: Memory, solution: Solution, evidence: tuple[Real, Real], count: float, new_count: float) -> None:
     """Add a window's evidence to the pool, and shorten the pool's memory while its recent part disagrees with it."""
     status, (information, information_mean) = memory.status[0], evidence

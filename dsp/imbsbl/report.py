@@ -3,7 +3,7 @@
 import numpy as np
 
 from doastream.dsp.array import Real
-from doastream.dsp.compiled import routine
+from doastream.dsp.compiled import borrower, routine
 from doastream.dsp.flags import Flag
 from doastream.dsp.imbsbl.descent import TAP_PRECISIONS, Solution
 from doastream.dsp.imbsbl.detection import Peak, floor_at, in_sector
@@ -46,7 +46,7 @@ def _has_alias(setup: Setup, phase_step: float, std: float) -> bool:
     return 2 * np.pi - abs(phase_step - centre) < half_width + 3 * std
 
 
-@routine
+@borrower
 def report(
     window: Window,
     setup: Setup,
@@ -71,7 +71,7 @@ def report(
         inflation = (2 * solution.inflations[k] - 1) * max(floor_at(floor, source.phase_step), 1.0)
         gain = squared(coupled_gain(model.coupling, source.phase_step))
         claimed_power += gain * fit.powers[k]
-        std = np.sqrt(solution.variances[k] * inflation)
+        std = np.sqrt(solution.variances[k] * inflation) if solution.variances[k] > 0 else np.pi
         distance = distance_std = np.inf
         if source.near:
             if source.curvature > 0:
@@ -89,7 +89,7 @@ def report(
         weak |= margin[k] < 0 or not inside
 
         # Near endfire a slope would give no finite deviation, so the error bar's inner end is mapped instead.
-        sine, sine_std = sine_of(phase_step, setup.spacing), std / (2 * np.pi * setup.spacing)
+        sine, sine_std = sine_of(phase_step, setup.spacing), max(std / (2 * np.pi * setup.spacing), 1e-12)
         inner_end = np.arcsin(max(abs(sine) - sine_std, -1.0))
         outer_end = np.arcsin(min(abs(sine) + sine_std, 1.0))
         angle = np.arcsin(sine)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from doastream.dsp.array import Complex, Complex64, Real
-from doastream.dsp.compiled import kernel, routine
+from doastream.dsp.compiled import borrower, kernel, routine
 from doastream.dsp.imbsbl.descent import Solution, refine
-from doastream.dsp.imbsbl.detection import Peak, find_peaks, margins
+from doastream.dsp.imbsbl.detection import find_peaks, margins
 from doastream.dsp.imbsbl.likelihood import misfit_share, strongest_correlation
 from doastream.dsp.imbsbl.noise import SILENT_CHANNEL, admit_channels
 from doastream.dsp.imbsbl.pool import (
@@ -20,7 +20,7 @@ from doastream.dsp.imbsbl.pool import (
 from doastream.dsp.imbsbl.report import POOR_FIT_SHARE, Report, report, report_silence
 from doastream.dsp.imbsbl.scan import scan_residual
 from doastream.dsp.imbsbl.search import EVERYWHERE, crowded_source, search, with_taps, worth_keeping
-from doastream.dsp.imbsbl.state import Memory, Model, Prior, Setup, Window
+from doastream.dsp.imbsbl.state import Memory, Model, Prior, Setup
 from doastream.dsp.imbsbl.width import without_spread
 from doastream.dsp.imbsbl.window import prepare
 
@@ -36,7 +36,7 @@ def recall(memory: Memory, count: float, new_count: float) -> tuple[Model, Prior
     return model, Prior(memory.information[0], memory.information_mean[0], unshared, status.inflation)
 
 
-@routine
+@borrower
 def _remember(memory: Memory, solution: Solution, evidence: tuple[Real, Real], count: float, new_count: float) -> None:
     status, model = memory.status[0], solution.model
     if len(model.coupling) < status.taps:
@@ -50,12 +50,6 @@ def _remember(memory: Memory, solution: Solution, evidence: tuple[Real, Real], c
     if len(model.sources):
         status.inflation = solution.inflation
         absorb(memory, solution, evidence, count, new_count)
-
-
-@routine
-def _leftovers(window: Window, setup: Setup, solution: Solution, memory: Memory, turns: Complex) -> tuple[Peak, Peak]:
-    split = solution.fit.split
-    return find_peaks(window, setup, split, scan_residual(window, split, turns), memory.floor, EVERYWHERE)
 
 
 @kernel
@@ -80,7 +74,8 @@ def follow(
     solution = refine(window, setup, model, prior)
     if not solution.converged or solution.inflation > 2.5 * status.inflation:
         return False
-    peak, echo = _leftovers(window, setup, solution, memory, turns)
+    split = solution.fit.split
+    peak, echo = find_peaks(window, setup, split, scan_residual(window, split, turns), memory.floor, EVERYWHERE)
     if (peak.margin > 0 and peak.level > status.dismissed_innovation) or (
         echo.margin > -4 and echo.level > status.dismissed_plain
     ):
@@ -94,7 +89,7 @@ def follow(
         return False
     if model.correlated and count < 4 * len(margin):
         return False
-    evidence = window_evidence(solution)
+    evidence = window_evidence(solution.system, solution.linearised_at)
     if disagreement(evidence[0], evidence[1], len(evidence[1]), solution.model, status.inflation) > JUMP_SIGMAS:
         return False
     status.windows_to_search -= 1
@@ -127,7 +122,7 @@ def review(
     model = worth_keeping(model, setup, window)
     window, solution = search(scatter, early, window, setup, model, prior, turns, memory.floor)
     status.windows_to_search = REVIEW_WINDOWS if crowded_source(solution.model, len(weights)) < 0 else _SOON_WINDOWS
-    evidence = window_evidence(solution)
+    evidence = window_evidence(solution.system, solution.linearised_at)
 
     sigmas = disagreement(evidence[0], evidence[1], len(evidence[1]), solution.model, status.inflation)
     if prior.weight > 0 and sigmas > JUMP_SIGMAS:
@@ -140,7 +135,7 @@ def review(
         free_window, free = search(
             scatter, early, prepare(scatter, weights.copy(), count), setup, blank, no_prior, turns, free_floor
         )
-        free_evidence = window_evidence(free)
+        free_evidence = window_evidence(free.system, free.linearised_at)
         sigmas = disagreement(free_evidence[0], free_evidence[1], len(free_evidence[1]), model, free.inflation)
         if sigmas > JUMP_SIGMAS and misfit_share(free.fit.split, count) < POOR_FIT_SHARE:
             window, solution, evidence = free_window, free, free_evidence
@@ -148,7 +143,8 @@ def review(
             forget(memory, np.int64(0))
             status.held_snapshots, status.changed_windows = 0.0, 2 * RECENT_WINDOWS
 
-    peak, echo = _leftovers(window, setup, solution, memory, turns)
+    split = solution.fit.split
+    peak, echo = find_peaks(window, setup, split, scan_residual(window, split, turns), memory.floor, EVERYWHERE)
     status.dismissed_innovation = 1.5 * peak.level if peak.margin > 0 else 0.0
     status.dismissed_plain = 1.5 * echo.level if echo.margin > -4 and count > 16 else 0.0
     margin = margins(window, solution.model, solution.fit, memory.floor)

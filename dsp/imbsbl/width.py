@@ -10,7 +10,7 @@ bandwidth, or a shift between the window's halves, accounts for it.
 import numpy as np
 
 from doastream.dsp.array import Complex64
-from doastream.dsp.compiled import routine
+from doastream.dsp.compiled import borrower, routine
 from doastream.dsp.imbsbl.likelihood import Split, noise_without_misfit, split_along
 from doastream.dsp.imbsbl.linalg import add_scaled, dot
 from doastream.dsp.imbsbl.responses import couple, slopes, wavefronts
@@ -23,7 +23,7 @@ _LEAST_COUNT_FOR_MOTION = 32  # With fewer snapshots, a close pair's centre wand
 _UNSEEN_MOTION_BEAMS = 0.15  # Granted where the halves cannot be compared.
 
 
-@routine
+@borrower
 def _nodes(width: float, level: float, window: Window) -> int:
     """Return how many directions stand for a smear: one more than the dimensions that it fills above the noise.
 

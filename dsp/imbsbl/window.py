@@ -3,7 +3,7 @@
 import numpy as np
 
 from doastream.dsp.array import Complex, Complex64, Real
-from doastream.dsp.compiled import routine
+from doastream.dsp.compiled import borrower, routine
 from doastream.dsp.imbsbl.linalg import add_scaled, dot
 from doastream.dsp.imbsbl.state import Window
 
@@ -59,7 +59,7 @@ def apply_covariance(window: Window, vectors: Complex) -> Complex:
     return result
 
 
-@routine
+@borrower
 def whiten_smear(smear: Complex, vectors: Complex) -> None:
     """Apply a window's `smear` to the rows of `vectors`."""
     for i in range(len(smear)):
