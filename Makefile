@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint wheel-check
 
 demo: $(VENV)/.with-core
 	$(BIN)/doastream demo
@@ -15,6 +15,9 @@ lint: $(VENV)/.with-dev build/typing
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheel-check: $(VENV)/.with-dev
+	$(BIN)/python scripts/check_wheel.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
