@@ -71,7 +71,9 @@ def _draw_curves(axes: Axes, panel: Panel, rows: list[Row]) -> None:
                 "linestyle": "--" if (method_index if curve else label != name) else "-",
             }
             legend[f"{label} ({series[0].summary.trials})"] = Line2D([], [], **style)
-            axes.plot(*_places(panel, series), **style | ({"color": f"C{curve_index}"} if curve else {}))
+            if curve:
+                style["color"] = f"C{curve_index}"
+            axes.plot(*_places(panel, series), **style)
         if panel.plot == "rmse":
             fullest = max(methods.values(), key=lambda series: series[0].summary.trials)
             bound_deg = [row.summary.bound_deg for row in fullest]

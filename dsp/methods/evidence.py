@@ -41,7 +41,7 @@ def noise_outside(covariance: Complex, responses: Complex) -> float:
     update drifts, and a moving grid then stops short of the sources.
     """
     basis = np.asarray(np.linalg.qr(responses)[0], np.complex128)
-    return float(covariance.trace().real - along(covariance, basis).sum()) / (len(basis) - basis.shape[1])
+    return float((covariance.trace().real - along(covariance, basis).sum()) / (len(basis) - basis.shape[1]))
 
 
 def settled(powers: Real, previous: Real) -> bool:
