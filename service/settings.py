@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from doastream.service import addresses
 from doastream.service.addresses import Link, reachable, split_address
 from doastream.service.messages.rejection import first_problem
-from doastream.service.pipeline.settings import PipelineSettings, StreamSettings
+from doastream.service.pipeline.settings import PipelineSettings, StreamSettings, check_names
 from doastream.service.toml_file import read_toml
 
 
@@ -115,12 +115,12 @@ def _build(in_file: dict[str, Any], given: dict[str, Any], folder: Path, place: 
     own = {name: merged.pop(name) for name in ProcessSettings.model_fields if name in merged}
     for_all = {name: merged[name] for name in given if name in merged}
     try:
+        check_names(merged, [*ProcessSettings.model_fields, *StreamSettings.model_fields, "streams"])
         streams = {name: _override(table, for_all) for name, table in tables.items()}
         return ServiceSettings(**own, pipeline=PipelineSettings.from_tables(merged, streams, folder))
     except ValueError as error:
         problem = first_problem(error) if isinstance(error, ValidationError) else str(error)
-        unknown = "unknown setting; check its spelling and the table that it is under"
-        raise ValueError(place + problem.replace("Extra inputs are not permitted", unknown)) from None
+        raise ValueError(place + problem) from None
 
 
 def _anchor_paths(table: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -6,8 +6,10 @@ from collections.abc import AsyncIterator
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
+from fastapi.exception_handlers import http_exception_handler
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
 
 from doastream.service.api import changes, dashboard, following, health, results
 from doastream.service.api.fleet import Fleet
@@ -37,7 +39,7 @@ def create_app(fleet: Fleet) -> FastAPI:
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},  # By default the page sends its address to an online validator.
         lifespan=lifespan,
-        exception_handlers={RequestValidationError: _refuse_request},
+        exception_handlers={RequestValidationError: _refuse_request, HTTPException: _refuse},
     )
     for router in ROUTERS:
         app.include_router(router)
@@ -47,6 +49,12 @@ def create_app(fleet: Fleet) -> FastAPI:
     if fleet.settings.token:
         _declare_token(app)
     return app
+
+
+async def _refuse(request: Request, error: HTTPException) -> Response:
+    if error.detail in (HTTPStatus.NOT_FOUND.phrase, HTTPStatus.METHOD_NOT_ALLOWED.phrase):  # The router's own.
+        error.detail = f"There is no {request.method} at this path. /docs lists the routes, and /v1/status the streams."
+    return await http_exception_handler(request, error)
 
 
 async def _refuse_request(_: Request, error: RequestValidationError) -> Response:

@@ -9,9 +9,9 @@ from pydantic import WithJsonSchema
 
 from doastream.service.api.fleet import fleet_of
 from doastream.service.api.routing import REFUSALS, Problem, RawJSON, StreamId, StreamOrBandId
-from doastream.service.messages.control import NumberedSettings, Verb
+from doastream.service.messages.control import Verb
 from doastream.service.pipeline.calibration import Calibration
-from doastream.service.pipeline.settings import StreamSettings
+from doastream.service.pipeline.settings import NumberedSettings, StreamSettings
 
 router = APIRouter(
     prefix="/v1/streams/{stream}",

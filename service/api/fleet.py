@@ -13,7 +13,8 @@ from doastream.service.addresses import Link
 from doastream.service.api.control import Control
 from doastream.service.api.estimates import Estimates
 from doastream.service.api.states import Reports, explain
-from doastream.service.messages.control import IngestReport, Verb, WorkerReport
+from doastream.service.messages.control import Verb
+from doastream.service.messages.process_reports import IngestReport, WorkerReport
 from doastream.service.messages.status import Status
 from doastream.service.pipeline.settings import parent_stream
 from doastream.service.processes.sockets import Sockets

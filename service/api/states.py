@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from doastream.service.addresses import Link
-from doastream.service.messages.control import IngestReport, IngestStream, Rejection, WorkerReport, WorkerStream
 from doastream.service.messages.header import MAX_FRAME_BYTES
+from doastream.service.messages.process_reports import IngestReport, IngestStream, Rejection, WorkerReport, WorkerStream
 from doastream.service.messages.rejection import Reason
 from doastream.service.messages.status import PairStatus, State, Status, StreamStatus
 from doastream.service.pipeline.settings import parent_stream

@@ -1,4 +1,4 @@
-"""What the API asks of ingest and the worker, and what they report about themselves.
+"""What the API asks of ingest and the worker.
 
 A request is four frames: a ticket, the verb, a stream id and a JSON body. The reply repeats the ticket, and adds an
 HTTP status and a JSON body.
@@ -8,13 +8,6 @@ import json
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Any
-
-from pydantic import BaseModel, Field
-
-from doastream.dsp.flags import Flag
-from doastream.service.messages.counters import IngestCounters, WorkerCounters
-from doastream.service.messages.rejection import Reason
-from doastream.service.pipeline.settings import StreamSettings
 
 PATIENCE_S = 3.0  # A process that takes longer to answer counts as down.
 
@@ -35,64 +28,3 @@ class Verb(StrEnum):
 def problems_json(problems: Iterable[Mapping[str, Any]], *place: str) -> bytes:
     """Return the `detail` of a 422 answer, in FastAPI's form: where each bad field is, and what is wrong with it."""
     return json.dumps([{"loc": [*place, *p["loc"]], "msg": p["msg"], "type": p["type"]} for p in problems]).encode()
-
-
-class NumberedSettings(BaseModel):
-    number: int = Field(description="Estimates made with these settings carry this as their `settings_number`.")
-    settings: StreamSettings
-
-
-class Rejection(BaseModel):
-    reason: Reason
-    detail: str = Field(description="What was wrong, and what was expected.")
-    stream: str | None = Field(description="Null if the message had no valid stream id.")
-    age_s: float
-
-
-class ProcessReport(BaseModel):
-    ready: bool = Field(description="Compiled, and joined to the other process of its pair.")
-    pid: int
-    started_ns: int = Field(description="Unix time at which the process and its counters started.")
-    load: float = Field(description="The share of the last second that it spent working.")
-    endpoint: str = Field(description="Where it takes blocks or publishes estimates.")
-
-
-class IngestSummary(ProcessReport):
-    senders: int = Field(description="How many are connected.")
-    disconnects: int = Field(description="How often one has left, or was cut off for a frame past the limit.")
-    failed_connections: int = Field(description="Peers that had the wrong keys, socket type or protocol.")
-    tap: str = Field(description="Where a recorder subscribes to raw blocks.")
-    recording: bool = Field(description="True while a recorder is subscribed.")
-    rejected: dict[Reason, int]
-    last_rejection: Rejection | None
-
-
-class IngestStream(IngestCounters):
-    silent_s: float | None = Field(None, description="Since its last accepted message.")
-    ended: bool = Field(False, description="That message ended a burst or a recording.")
-    rejection: Rejection | None = Field(None, description="Why its newest message was rejected, if it was.")
-    hops_dropped: int = Field(0, description="Reduced, but dropped because the worker was absent or behind.")
-    dropping: bool = Field(False, description="A hop was dropped just now.")
-
-
-class IngestReport(IngestSummary):
-    streams: dict[str, IngestStream]
-
-
-class WorkerSummary(ProcessReport):
-    state_dir: str | None = Field(description="Null if nothing is saved.")
-    state_problems: list[str] = Field(description="Files that were set aside, or that cannot be written.")
-
-
-class WorkerStream(WorkerCounters):
-    age_s: float | None = Field(None, description="Of its newest estimate.")
-    sources: int | None = Field(None, description="How many that estimate holds.")
-    flags: list[Flag] = Field([], description="That estimate's reasons for distrust.")
-    spacing_assumed: bool | None = Field(None, description="True if nobody stated the spacing.")
-    skipping: bool = Field(False, description="A window was skipped just now.")
-    windows_failed: int = Field(0, description="Hops on which the estimator raised an error.")
-    error: str | None = Field(None, description="Why its newest window failed, if it did.")
-
-
-class WorkerReport(WorkerSummary):
-    streams: dict[str, WorkerStream]

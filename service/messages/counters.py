@@ -11,6 +11,7 @@ class IngestCounters(BaseModel):
     gaps: int = Field(0, description="How often snapshots were lost.")
     restarts: int = Field(0, description="How often the sample index went back or the number of elements changed.")
     retunes: int = Field(0, description="How often the sample rate or the centre frequency changed.")
+    time_jumps: int = Field(0, description="How often `time_ns` jumped although the sample index went on.")
     elements: int | None = None
     sample_rate_hz: float | None = None
     center_frequency_hz: float | None = None

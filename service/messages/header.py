@@ -14,6 +14,7 @@ BAND_STREAM_PATTERN = r"^[A-Za-z0-9_-]{1,64}(\.[A-Za-z0-9_-]{1,64})?$"  # Sub-ba
 MAX_HEADER_BYTES = 4096
 MAX_FRAME_BYTES = 256 * 2**20  # 17 ms of 64 elements at 30.72 MS/s.
 MAX_MAGNITUDE = 1e13  # The squares of a long window must add up within single precision.
+MIN_PEAK = 1e-15  # And those of noise 80 dB below the largest sample must not vanish in it.
 
 Frame = Any  # bytes, zmq.Frame or any other buffer; Python 3.11 has no name for that.
 Int64 = Annotated[int, Field(ge=0, lt=2**63)]

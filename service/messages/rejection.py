@@ -13,6 +13,7 @@ class Reason(StrEnum):
     SIZE = "size"
     TOO_LARGE = "too_large"
     NON_FINITE = "non_finite"
+    TOO_FAINT = "too_faint"
     NOT_A_COVARIANCE = "not_a_covariance"
     TOO_MANY_STREAMS = "too_many_streams"
     SETTINGS = "settings"

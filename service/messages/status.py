@@ -5,8 +5,14 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from doastream.service.messages.control import IngestStream, IngestSummary, Rejection, WorkerStream, WorkerSummary
 from doastream.service.messages.estimate import EstimateMessage
+from doastream.service.messages.process_reports import (
+    IngestStream,
+    IngestSummary,
+    Rejection,
+    WorkerStream,
+    WorkerSummary,
+)
 from doastream.service.messages.rejection import Reason
 
 

@@ -5,11 +5,11 @@ from concurrent.futures import Executor
 import numpy as np
 
 from doastream.dsp.array import Complex64
-from doastream.dsp.dc_offset import DcOffset, DcWatch
 from doastream.dsp.hop_sum import HopSum, Parts
 from doastream.dsp.sampling import effective_share
 from doastream.dsp.subbands import BandFilter
 from doastream.service.pipeline.continuity import Tuning
+from doastream.service.pipeline.dc import DcRemoval, DcWarning
 from doastream.service.pipeline.settings import StreamSettings, Subband
 from doastream.service.pipeline.suitability import span_of
 
@@ -28,9 +28,8 @@ class Band:
             offset_hz = -part.offset_hz if settings.invert_iq else part.offset_hz
             self._filter = BandFilter(elements, offset_hz, part.bandwidth_hz, rate_hz)
         # A band without DC keeps its mean, because decimation folds some other frequency onto 0 Hz.
-        has_dc = settings.remove_dc and rate_hz and (self._filter is None or self._filter.passes_dc)
-        self._dc = DcOffset(elements) if has_dc else None
-        self._dc_watch = DcWatch(elements)
+        has_dc = settings.remove_dc and (self._filter is None or self._filter.passes_dc)
+        self._dc = (DcRemoval if rate_hz else DcWarning)(elements) if has_dc else None
         self._no_offset = np.zeros(elements, np.complex128)
         self.sum = HopSum(elements, pool, threads)
         self._probe = np.empty((PROBE_SNAPSHOTS, 2 * elements), np.float32)
@@ -60,9 +59,5 @@ class Band:
         effective_count = max(count * self._share, 1.0)
         if self._dc is None:
             return self.sum.take(self._no_offset), effective_count, False
-        mean = self.sum.mean
-        self._dc.update(mean, self.sum.power, count, elapsed_s)
-        if self._dc.settled:
-            return self.sum.take(self._dc.mean), effective_count, False
-        scatter = self.sum.take(self._no_offset)
-        return scatter, effective_count, self._dc_watch.update(scatter, mean, count, effective_count)
+        scatter, holds_dc = self._dc.take(self.sum, effective_count, elapsed_s)
+        return scatter, effective_count, holds_dc

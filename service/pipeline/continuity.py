@@ -6,6 +6,7 @@ from typing import NamedTuple
 from doastream.service.messages.counters import IngestCounters
 from doastream.service.messages.header import Header
 
+TIME_JUMP_NS = 10**8  # Anything less may be the jitter of a host's clock.
 _LATEST_NS = 2**63 - 1
 
 
@@ -21,6 +22,7 @@ class Step(Enum):
     CONTINUES = auto()
     AFTER_END = auto()
     GAP = auto()
+    TIME_JUMP = auto()  # The index goes on but the time does not: the radio paused, or its clock was set.
     RESTART = auto()  # A stream's first message is one too.
 
 
@@ -30,7 +32,7 @@ class Continuity:
         self.stamp: tuple[int, int] | None = None  # The newest (sample index, time in ns) that the sender gave.
         self.snapshots_gated = 0
         self._received = self._lost = self._messages = self._gaps = self._restarts = self._retunes = 0
-        self._next_index, self._ended = 0, False
+        self._time_jumps, self._next_index, self._ended = 0, 0, False
 
     def inspect(self, header: Header) -> tuple[Step, Tuning]:
         """Place a message without counting it. A rate or frequency that it leaves out holds on until a restart."""
@@ -41,7 +43,13 @@ class Continuity:
         tuning = Tuning(known.elements, rate_hz, frequency_hz or known.center_frequency_hz)
         if self._ended:
             return Step.AFTER_END, tuning
-        return Step.CONTINUES if header.sample_index == self._next_index else Step.GAP, tuning
+        if header.sample_index != self._next_index:
+            return Step.GAP, tuning
+        if header.time_ns is not None and known.sample_rate_hz:
+            expected_ns = self.time_ns(header.sample_index)
+            if expected_ns is not None and abs(header.time_ns - expected_ns) > TIME_JUMP_NS:
+                return Step.TIME_JUMP, tuning
+        return Step.CONTINUES, tuning
 
     def accept(self, header: Header, snapshots: int, step: Step, tuning: Tuning) -> None:
         if step is Step.GAP:
@@ -55,6 +63,7 @@ class Continuity:
             self.stamp = (header.sample_index, header.time_ns)
         elif step is Step.RESTART or tuning[:2] != (self.tuning or tuning)[:2]:
             self.stamp = None
+        self._time_jumps += step is Step.TIME_JUMP
         self._received += snapshots
         self._messages += 1
         self.tuning, self._next_index, self._ended = tuning, header.sample_index + snapshots, header.end
@@ -77,5 +86,6 @@ class Continuity:
             gaps=self._gaps,
             restarts=self._restarts,
             retunes=self._retunes,
+            time_jumps=self._time_jumps,
             **(self.tuning._asdict() if self.tuning else {}),
         )

@@ -1,10 +1,12 @@
 """How each stream is processed: one frozen, numbered object that the worker owns and ingest copies."""
 
-from collections.abc import Mapping
+import difflib
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic_core import PydanticCustomError
 
 from doastream.dsp.array import MAX_ELEMENTS, MIN_ELEMENTS
 from doastream.dsp.options import MAX_SOURCES, MAX_TAPS, Options
@@ -22,8 +24,25 @@ MAX_SUBBANDS = 16
 Name = Annotated[str, Field(pattern=STREAM_PATTERN)]
 
 
+def check_names(table: Mapping[str, Any], known: Collection[str]) -> None:
+    """Refuse an unknown setting before anything else, since it is the cause of the field that is then missing."""
+    for name in table:
+        if name not in known:
+            close = difflib.get_close_matches(str(name).lower(), known, n=1)
+            cure = f"did you mean {close[0]}?" if close else "check its spelling and the table that it is under"
+            problem = PydanticCustomError("unknown_setting", "unknown setting; {cure}", {"cure": cure})
+            raise ValidationError.from_exception_data("settings", [{"type": problem, "loc": (name,), "input": None}])
+
+
 class _Table(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_names(cls, table: object) -> object:
+        if isinstance(table, dict):
+            check_names(table, cls.model_fields)
+        return table
 
 
 class Subband(_Table):
@@ -71,11 +90,18 @@ class StreamSettings(_Table):
 
     subbands: dict[Name, Subband] = Field({}, max_length=MAX_SUBBANDS, description="Parts of the band, by name.")
     gate: Gate | None = Field(None, description="The periodic slot of capture time to keep.")
-    remove_dc: bool = Field(True, description="Remove the receiver's DC offset, if the sample rate is known.")
+    remove_dc: bool = Field(True, description="Remove the receiver's DC offset; without a sample rate, flag it.")
     full_scale: float | None = Field(None, gt=0, description="The size of I or Q at which the converter clips.")
 
     track_hold_s: float = Field(2.0, ge=0, le=86400, description="How long a silent track keeps its id.")
     track_gate_deg: float = Field(2.0, gt=0, le=180, description="How far from its track a source may appear.")
+
+    @field_validator("calibration", mode="before")
+    @classmethod
+    def _refuse_a_path(cls, calibration: object) -> object:
+        if isinstance(calibration, str):
+            raise ValueError("expected the file's content, not its name: PUT the file to the stream's /calibration")
+        return calibration
 
     @field_validator("channels")
     @classmethod
@@ -165,6 +191,11 @@ class PipelineSettings(_Table):
     def without(self, stream: str) -> Self:
         streams = {name: own for name, own in self.streams.items() if name != stream}
         return type(self)(number=self.number + 1, defaults=self.defaults, streams=streams)
+
+
+class NumberedSettings(BaseModel):
+    number: int = Field(description="Estimates made with these settings carry this as their `settings_number`.")
+    settings: StreamSettings
 
 
 def parent_stream(stream: str) -> str:

@@ -8,7 +8,7 @@ from concurrent.futures import Executor
 from doastream.dsp.flags import Flag
 from doastream.dsp.hop_sum import Parts, as_parts, peak
 from doastream.service.messages.block import Block
-from doastream.service.messages.header import MAX_MAGNITUDE
+from doastream.service.messages.header import MAX_MAGNITUDE, MIN_PEAK
 from doastream.service.messages.hop import Hop, HopHeader
 from doastream.service.messages.rejection import Reason, Rejected
 from doastream.service.pipeline.array import Array, Span
@@ -30,6 +30,7 @@ class StreamReducer:
         self._settings, self._settings_number = StreamSettings(), 0
         self._bands: dict[str, Band] = {}  # By stream id. Empty while the sender makes its own hops.
         self._run = 0
+        self._heard = False  # Since the sender started, a block was loud enough for single precision.
         self._seq: Counter[str] = Counter()
         self._hop_snapshots = 0
         # The open hop spans the indices from start to stop. It is empty when they are equal.
@@ -55,12 +56,22 @@ class StreamReducer:
             message.check_scatter()
             return self._forward(entering, message)
         parts = as_parts(message.samples)
+        return self._reduce(entering, message, parts, self._checked_peak(parts, step))
+
+    def _checked_peak(self, parts: Parts, step: Step) -> float:
         if not (largest := peak(parts)) <= MAX_MAGNITUDE:
             raise Rejected(
                 Reason.NON_FINITE,
                 f"expected finite samples no larger than {MAX_MAGNITUDE:g}, got {largest:g}; check the header's dtype",
             )
-        return self._reduce(entering, message, parts, largest)
+        heard = largest >= MIN_PEAK or (self._heard and step is not Step.RESTART)
+        if largest and not heard:  # Later in a stream, such a block is only a signal that has died away.
+            raise Rejected(
+                Reason.TOO_FAINT,
+                f"expected samples that reach {MIN_PEAK:g}, got at most {largest:g}; scale them up, or check the dtype",
+            )
+        self._heard = heard
+        return largest
 
     def end_run(self) -> Iterator[Hop]:
         yield from self._close_hop()
@@ -83,7 +94,7 @@ class StreamReducer:
             self._flags.add(Flag.SAMPLES_LOST)
             yield from self.end_run()
             self._flags.add(Flag.SAMPLES_LOST)
-        elif rebuild:
+        elif rebuild or step is Step.TIME_JUMP:
             yield from self.end_run()
         self._settings, self._settings_number = settings, settings_number
         if rebuild:

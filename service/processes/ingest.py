@@ -12,10 +12,11 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from doastream.service.addresses import Inner, reachable
-from doastream.service.messages.control import IngestReport, IngestStream, Rejection, Verb
+from doastream.service.messages.control import Verb
 from doastream.service.messages.header import BAND_STREAM_PATTERN, MAX_FRAME_BYTES
 from doastream.service.messages.hop import Hop
 from doastream.service.messages.inbound import decode_inbound
+from doastream.service.messages.process_reports import IngestReport, IngestStream, Rejection
 from doastream.service.messages.rejection import Reason, Rejected
 from doastream.service.pipeline.reducer import Reducer
 from doastream.service.pipeline.settings import PipelineSettings, parent_stream
@@ -23,7 +24,8 @@ from doastream.service.pipeline.warm_up import warm_up_reducer
 from doastream.service.processes.backlog import Backlog
 from doastream.service.processes.lifeline import Lifeline
 from doastream.service.processes.loop import Loop
-from doastream.service.processes.sockets import QUEUED_MESSAGES, Sockets, can, claim
+from doastream.service.processes.sockets import QUEUED_HOPS, Sockets, can, claim
+from doastream.service.processes.tap import Tap
 from doastream.service.settings import ServiceSettings
 
 log = logging.getLogger(__name__)
@@ -31,7 +33,7 @@ log = logging.getLogger(__name__)
 HANDSHAKE_FAILED = (
     zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL | zmq.EVENT_HANDSHAKE_FAILED_AUTH
 )
-TAP_MESSAGES = 64
+QUEUED_BLOCKS = 4  # For each sender. ZeroMQ counts messages, so this times the largest frame is the bound in bytes.
 
 
 @dataclass
@@ -58,15 +60,13 @@ class Ingest:
     def __init__(self, settings: ServiceSettings, sockets: Sockets, lifeline: Lifeline) -> None:
         link = settings.own_link
         self._settings, self._lifeline = settings, lifeline
-        self._blocks = sockets.open(zmq.PULL, rcvhwm=QUEUED_MESSAGES, maxmsgsize=MAX_FRAME_BYTES)
+        self._blocks = sockets.open(zmq.PULL, rcvhwm=QUEUED_BLOCKS, maxmsgsize=MAX_FRAME_BYTES)
         self._peers = self._blocks.get_monitor_socket(zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED | HANDSHAKE_FAILED)
         sockets.bind(self._blocks, settings.ingest, "--ingest")
         claim(link.folder, "ingest")
-        self._tap_endpoint = settings.tap or link.endpoint(Inner.TAP)
-        self._tap = sockets.open(zmq.XPUB, sndhwm=TAP_MESSAGES, maxmsgsize=4096)
-        sockets.bind(self._tap, self._tap_endpoint, "--tap" if settings.tap else "--link")
+        self._tap = Tap(settings, sockets)
         # The probe tells each new worker to send its settings. IMMEDIATE leaves hops in the backlog while it is away.
-        self._worker = sockets.open(zmq.DEALER, probe_router=1, immediate=1, sndhwm=QUEUED_MESSAGES, maxmsgsize=-1)
+        self._worker = sockets.open(zmq.DEALER, probe_router=1, immediate=1, sndhwm=QUEUED_HOPS, maxmsgsize=-1)
         sockets.connect(self._worker, link.endpoint(Inner.HOPS))
         control = sockets.bind(sockets.open(zmq.ROUTER), link.endpoint(Inner.INGEST_CONTROL), "--link")
 
@@ -77,7 +77,6 @@ class Ingest:
         self._rejected: Counter[Reason] = Counter()
         self._last_refusal: _Refusal | None = None
         self._peer_events: Counter[int] = Counter()
-        self._recorded_prefixes = 0
         self._loop = Loop(lifeline, control, {Verb.STATUS: lambda *_: self._report()}, warm_up_reducer)
 
     @property
@@ -93,16 +92,14 @@ class Ingest:
                 [
                     (self._worker, zmq.POLLIN | zmq.POLLOUT if self._backlog else zmq.POLLIN),
                     (self._blocks, zmq.POLLIN if self._ready else 0),
-                    (self._tap, zmq.POLLIN),
+                    (self._tap.socket, zmq.POLLIN),
                     (self._peers, zmq.POLLIN),
                 ]
             )
             if events.get(self._worker, 0) & zmq.POLLIN:
                 self._obey_worker()
-            if (
-                self._tap in events
-            ):  # XPUB reports a prefix's first subscriber with a 1, and its last one's exit with a 0.
-                self._recorded_prefixes += {b"\1": 1, b"\0": -1}.get(self._tap.recv()[:1], 0)
+            if self._tap.socket in events:
+                self._tap.read_subscription()
             if self._peers in events:
                 self._peer_events[recv_monitor_message(self._peers)["event"]] += 1
             if self._blocks in events:
@@ -114,8 +111,8 @@ class Ingest:
         try:
             message = decode_inbound(frames)
             hops = self._reducer.push(message)
-            if self._recorded_prefixes and not isinstance(message, Hop):
-                self._tap.send_multipart(frames, copy=False)
+            if not isinstance(message, Hop):
+                self._tap.offer(frames)
             stream = self._streams.get(message.stream) or self._streams.setdefault(message.stream, _Stream())
             stream.accepted_s, stream.ended, stream.refusal = time.monotonic(), message.header.end, None
             self._forward(hops)
@@ -175,8 +172,8 @@ class Ingest:
             senders=peers[zmq.EVENT_ACCEPTED] - peers[zmq.EVENT_DISCONNECTED],
             disconnects=peers[zmq.EVENT_DISCONNECTED],
             failed_connections=sum(count for event, count in peers.items() if event & HANDSHAKE_FAILED),
-            tap=reachable(self._tap_endpoint),
-            recording=self._recorded_prefixes > 0,
+            tap=reachable(self._tap.endpoint),
+            recording=self._tap.recording,
             rejected=self._rejected,
             last_rejection=self._last_refusal.report() if self._last_refusal else None,
             streams={

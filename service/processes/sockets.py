@@ -14,7 +14,7 @@ from doastream.service.settings import ServiceSettings
 
 Socket: TypeAlias = "zmq.Socket[bytes]"
 
-QUEUED_MESSAGES = 16  # For each peer. ZeroMQ counts messages, not bytes, so its queues of samples and hops stay short.
+QUEUED_HOPS = 16  # At each end of the link. The rest wait in a backlog, which counts bytes.
 DEFAULT_OPTIONS = {
     "linger": 0,
     "reconnect_ivl": 50,

@@ -1,5 +1,6 @@
 """What the worker keeps across restarts: each stream's coupling, and the settings that were changed over HTTP."""
 
+import fcntl
 import logging
 import os
 import time
@@ -49,6 +50,7 @@ class StateFolder:
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
         self._disk = ThreadPoolExecutor(1)
+        self._lock: int | None = None
         self._last_job: Future[None] | None = None
         self._set_aside: deque[str] = deque(maxlen=10)
         self._unwritable: str | None = None
@@ -60,6 +62,23 @@ class StateFolder:
     @property
     def busy(self) -> bool:
         return bool(self._last_job and not self._last_job.done())
+
+    def claim(self) -> None:
+        """Hold the folder until `close`, or two workers would overwrite each other's files."""
+        if not self.folder:
+            return
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._lock = os.open(self.folder, os.O_RDONLY)
+        except OSError as error:
+            self._cannot_write(error)
+            return
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise OSError(f"another service saves its state in {self.folder}: give each its own --state-dir") from None
+        except OSError as error:
+            log.warning("Cannot lock %s (%s), so make sure that no other service uses it", self.folder, error.strerror)
 
     def load_settings(self, configured: PipelineSettings) -> PipelineSettings:
         saved = self._read(SETTINGS_FILE, SavedSettings)
@@ -88,6 +107,8 @@ class StateFolder:
 
     def close(self) -> None:
         self._disk.shutdown()
+        if self._lock is not None:
+            os.close(self._lock)
 
     def _read(self, name: str, model: type[Saved]) -> Saved | None:
         if not self.folder:

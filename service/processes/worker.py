@@ -10,18 +10,19 @@ from dataclasses import dataclass
 import zmq
 
 from doastream.service.addresses import Inner
-from doastream.service.messages.control import NumberedSettings, Verb, WorkerReport, WorkerStream
+from doastream.service.messages.control import Verb
 from doastream.service.messages.counters import WorkerCounters
 from doastream.service.messages.estimate import EstimateMessage
 from doastream.service.messages.hop import Hop
+from doastream.service.messages.process_reports import WorkerReport, WorkerStream
 from doastream.service.messages.status import with_age
 from doastream.service.pipeline.follower import Follower
-from doastream.service.pipeline.settings import PipelineSettings, parent_stream
+from doastream.service.pipeline.settings import NumberedSettings, PipelineSettings, parent_stream
 from doastream.service.pipeline.warm_up import warm_up_follower
 from doastream.service.processes.backlog import Backlog
 from doastream.service.processes.lifeline import Lifeline
 from doastream.service.processes.loop import Handler, Loop
-from doastream.service.processes.sockets import QUEUED_MESSAGES, Sockets, can, claim
+from doastream.service.processes.sockets import QUEUED_HOPS, Sockets, can, claim
 from doastream.service.processes.state import StateFolder
 from doastream.service.settings import ServiceSettings
 
@@ -50,11 +51,12 @@ class Worker:
         sockets.bind(self._estimates, settings.publish, "--publish")
         claim(link.folder, "worker")
         sockets.bind(self._estimates, link.endpoint(Inner.ESTIMATES), "--link")
-        self._hops = sockets.open(zmq.ROUTER, rcvhwm=QUEUED_MESSAGES, maxmsgsize=-1)
+        self._hops = sockets.open(zmq.ROUTER, rcvhwm=QUEUED_HOPS, maxmsgsize=-1)
         sockets.bind(self._hops, link.endpoint(Inner.HOPS), "--link")
         control = sockets.bind(sockets.open(zmq.ROUTER), link.endpoint(Inner.WORKER_CONTROL), "--link")
 
         self._state = StateFolder(settings.state_folder)
+        self._state.claim()
         self._pipeline = self._state.load_settings(settings.pipeline)
         self._follower = Follower(self._pipeline, saved=self._state.load_coupling)
         self._backlog = Backlog(self._skip, settings.max_delay_s)

@@ -90,6 +90,34 @@ def test_a_rate_and_a_time_that_are_stated_once_hold_on():
     assert pipeline.counters.retunes == 0
 
 
+@pytest.mark.parametrize(("jump_s", "expected"), [(0.05, [100, 50]), (-0.05, [100, 50]), (3, [70, 80]), (-3, [70, 80])])
+def test_a_jump_in_time_starts_a_run_but_a_clocks_jitter_does_not(jump_s, expected):
+    pipeline, later_ns = Pipeline(hop=100), START_NS + round((0.07 + jump_s) * 1e9)
+    hops = pipeline.hops(noise(4, 70), sample_rate_hz=1e3, time_ns=START_NS)
+    hops += pipeline.hops(noise(4, 80), time_ns=later_ns, end=True)
+    assert [hop.snapshots for hop in hops] == expected
+    assert hops[1].header.run - hops[0].header.run == pipeline.counters.time_jumps == (abs(jump_s) > 1)
+    assert pipeline.counters.snapshots_lost == 0
+
+
+@pytest.mark.parametrize("scale", [1e-15, 1e-9, 1e9])
+def test_any_scale_within_the_limits_gives_the_same_bearing(scale):
+    snapshots = simulated(1024, Source(17.0, 40), elements=16)
+    plain, scaled = (Pipeline().feed(snapshots * np.float32(each))[-1] for each in (1, scale))
+    assert (angles(scaled), scaled.flags) == (pytest.approx(angles(plain), abs=1e-3), [])
+
+
+def test_a_stream_too_faint_for_single_precision_is_refused_but_silence_and_a_dying_signal_are_not():
+    pipeline, faint = Pipeline(), noise(4, 100) * np.float32(1e-25)
+    pipeline.hops(0 * faint)
+    with pytest.raises(Rejected, match="scale them up"):
+        pipeline.hops(faint)
+    pipeline.hops(noise(4, 100))
+    pipeline.hops(faint)
+    with pytest.raises(Rejected, match="scale them up"):
+        pipeline.hops(faint, 0)
+
+
 def test_an_empty_block_can_end_a_burst():
     pipeline = Pipeline()
     pipeline.hops(noise(4, 10))

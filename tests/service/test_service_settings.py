@@ -87,7 +87,7 @@ def test_a_file_from_windows_reads_the_same(config):
 @pytest.mark.parametrize(
     ("text", "named"),
     [
-        ("windw = 4", "windw: unknown setting"),
+        ("windw = 4", "windw: unknown setting; did you mean window?"),
         ("[streams.roof]\nhttp = 'localhost:1'", "[streams.roof] http: unknown setting"),
         ("ingest = '127.0.0.1:5555'", "ingest: expected tcp://HOST:PORT"),
         ("http = 'localhost'", "http: expected a host and a port"),
@@ -137,3 +137,18 @@ def test_services_on_different_ports_keep_their_state_apart():
 def test_a_link_spans_consecutive_ports():
     assert Link("tcp://[::]:5560").endpoint(Inner.ESTIMATES) == "tcp://[::]:5562"
     assert [reachable(bound) for bound in ("tcp://*:1", "[::]:2")] == ["tcp://127.0.0.1:1", "[::1]:2"]
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        ("state-dir = 'x'", "state_dir"),
+        ("[stream.roof]", "streams"),
+        ("[streams.roof]\nheading = 3", "heading_deg"),
+        ("subbands.b = {offset_hz = 0, bandwith_hz = 1}", "bandwidth_hz"),
+    ],
+)
+def test_a_misspelt_setting_is_told_its_name(tmp_path, text, meant):
+    (tmp_path / "site.toml").write_text(text)
+    with pytest.raises(ValueError, match=f"unknown setting; did you mean {meant}"):
+        load_settings(tmp_path / "site.toml")

@@ -134,10 +134,23 @@ def test_a_carrier_30_hz_off_centre_is_tracked_and_leaves_no_ghost_when_it_stops
     assert not any(estimate.sources for estimate in estimates[64:])
 
 
-@pytest.mark.parametrize(("fields", "header"), [({}, {}), ({"remove_dc": False}, RATE)])
-def test_a_steady_signal_is_kept_without_a_rate_or_on_request(fields, header):
-    last = Pipeline(**fields).feed(noise(16, 5120) + wave(16, 25), **header)[-1]
-    assert (angles(last), last.flags) == ([pytest.approx(25, abs=0.2)], [])
+@pytest.mark.parametrize("header", [{}, RATE])
+def test_a_steady_signal_is_kept_on_request(header):
+    last = Pipeline(remove_dc=False).feed(noise(16, 5120) + wave(16, 25), **header)[-1]
+    assert (angles(last), last.flags, last.sources[0].track_id) == ([pytest.approx(25, abs=0.2)], [], 1)
+
+
+def test_without_a_rate_a_steady_signal_is_kept_but_flagged_and_never_tracked():
+    for each in Pipeline().feed(noise(16, 250 * 256) + wave(16, 25)):
+        assert (angles(each), each.flags) == ([pytest.approx(25, abs=0.5)], ["dc_offset"])
+        assert each.sources[0].track_id is None
+
+
+def test_without_a_rate_the_flag_follows_an_offset_that_comes_and_goes():
+    snapshots = simulated(400 * 256, Source(-20.0), elements=8).copy()
+    snapshots[:, 100 * 256 : 300 * 256] += 1
+    flagged = ["dc_offset" in hop.header.flags for hop in Pipeline().hops(snapshots)]
+    assert flagged == [False] * 199 + [True] * 200 + [False]
 
 
 def test_clipped_input_is_flagged_while_it_is_in_the_window():

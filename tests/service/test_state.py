@@ -73,3 +73,20 @@ def test_removing_a_stream_takes_its_subbands_and_no_other(tmp_path):
         saved(state, stream)
     state.remove_coupling("roof")
     assert [path.name for path in (tmp_path / "coupling").iterdir()] == ["roof2.json"]
+
+
+def test_a_folder_serves_one_worker_at_a_time(tmp_path):
+    first, second, third = (StateFolder(tmp_path / "new") for _ in range(3))
+    first.claim()
+    with pytest.raises(OSError, match="its own --state-dir"):
+        second.claim()
+    first.close()
+    third.claim()
+    assert third.problems == []
+
+
+def test_a_folder_that_cannot_be_made_is_reported_at_the_start(tmp_path):
+    (tmp_path / "file").touch()
+    state = StateFolder(tmp_path / "file/state")
+    state.claim()
+    assert "cannot save" in state.problems[0]

@@ -13,7 +13,7 @@ from doastream.dsp.simulation import Scene, Simulator, Source
 from doastream.service.addresses import Inner
 from doastream.service.api.states import Reports, explain
 from doastream.service.messages.block import Block
-from doastream.service.messages.control import IngestReport, WorkerReport
+from doastream.service.messages.process_reports import IngestReport, WorkerReport
 from doastream.service.pipeline.follower import Follower
 from doastream.service.pipeline.reducer import Reducer
 from doastream.service.processes import worker
