@@ -59,6 +59,8 @@ async def _serve(settings: ServiceSettings, sockets: Sockets, listener: socket.s
 
 async def _announce(server: uvicorn.Server, fleet: Fleet, lifeline: Lifeline) -> None:
     """A supervisor wants to hear only when its own pair, which comes first, can answer a block."""
+    pause_s = READY_POLL_S
     while not server.started or (lifeline.supervised and not (await fleet.status()).pairs[0].ready):
-        await asyncio.sleep(READY_POLL_S)
+        await asyncio.sleep(pause_s)
+        pause_s = min(1.02 * pause_s, BEAT_S)  # Each question takes time from a worker that is compiling.
     lifeline.announce(f"Serving {fleet.settings.url}/")

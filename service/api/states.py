@@ -97,11 +97,8 @@ def _stream_verdict(received: IngestStream, estimated: WorkerStream, load: float
         return State.OVERLOADED, "The worker is behind, and skips windows. Lengthen the hop, or add a pair."
     if load > FULL_LOAD:
         return State.OVERLOADED, "Ingest is at its limit, so senders wait or lose samples. Raise --ingest-threads."
-    if estimated.age_s is None:
-        return (
-            State.WARMING_UP,
-            "Samples are arriving, and the first hop is not full. If that lasts, check hop and gate.",
-        )
+    if estimated.age_s is None or estimated.age_s > received.silent_s + stale_after_s:
+        return State.WARMING_UP, "Samples are arriving, but no hop has filled. If that lasts, check hop and gate."
     if not estimated.sources:
         return State.NO_SOURCE, "Nothing rises above the noise. Check the tuning and gain, or lengthen the window."
     return State.LIVE, "Bearings are being published."

@@ -46,7 +46,7 @@ class Array:
         if settings.window_hops > (most := MAX_WINDOW_BYTES // (8 * len(self.channels) ** 2)):
             raise ValueError(f"a window of {len(self.channels)} elements holds at most {most} hops; lengthen the hop")
         self._gains = settings.calibration.gains(self.channels) if settings.calibration else None
-        self._as_sent = self._gains is None and not settings.invert_iq and self.channels == list(range(inputs))
+        self._in_order = not settings.invert_iq and self.channels == list(range(inputs))
         share = bandwidth_hz / center_frequency_hz if bandwidth_hz and center_frequency_hz else 0.0
         self.options = Options(
             self._spacing(), settings.sources, settings.sector_deg, settings.taps, min(share, MAX_FRACTIONAL_BANDWIDTH)
@@ -73,25 +73,27 @@ class Array:
 
     def arrange(self, scatter: Complex64) -> Complex64:
         """Turn the inputs' Σ x xᴴ into the calibrated elements'. Only lower triangles count."""
-        if self._as_sent:
-            return scatter
-        places, signs, weights = self._arrangement
-        arranged = scatter.take(places)
-        arranged.view(np.float32)[...] *= signs
-        arranged *= weights
-        return arranged
+        if not self._in_order:
+            places, signs = self._reordering
+            scatter = scatter.take(places)
+            scatter.view(np.float32)[...] *= signs
+        return scatter if self._gains is None else scatter * self._correction
 
     @cached_property
-    def _arrangement(self) -> tuple[NDArray[np.intp], NDArray[np.float32], Complex64]:
-        """Where each entry is found, the signs of its two parts, and what undoes the gains."""
+    def _reordering(self) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+        """Where each entry is found, and the signs of its two parts."""
         row, column = np.meshgrid(self.channels, self.channels, indexing="ij")
         places = np.maximum(row, column) * self.span.inputs + np.minimum(row, column)
         conjugated = (row < column) != self.settings.invert_iq
         signs = np.stack([np.ones(row.shape), np.where(conjugated, -1, 1)], axis=-1).reshape(len(row), -1)
-        inverse = np.ones(len(row)) if self._gains is None else 1 / self._gains
-        weights = np.outer(inverse, inverse.conj())
-        weights = weights.conj() if self.settings.invert_iq else weights
-        return places, signs.astype(np.float32), weights.astype(np.complex64)
+        return places, signs.astype(np.float32)
+
+    @cached_property
+    def _correction(self) -> Complex64:
+        """What undoes the gains in each entry."""
+        assert self._gains is not None
+        inverse = 1 / (self._gains.conj() if self.settings.invert_iq else self._gains)
+        return np.outer(inverse, inverse.conj()).astype(np.complex64)
 
     def pointing(self, angle_deg: float) -> dict[str, float]:
         """Return what the heading and the elevation add to a cone angle θ, where sin θ = sin azimuth cos elevation."""

@@ -36,16 +36,19 @@ class Follower:
                 if name == parent_stream(name):
                     check_reducible(own, Tuning(span.inputs, stream.newest.sample_rate_hz, span.center_frequency_hz))
 
-    def configure(self, settings: PipelineSettings) -> None:
+    def configure(self, settings: PipelineSettings) -> list[str]:
         """Use these settings for each stream once its hops no longer carry the number that it is using.
 
-        A sub-band that they no longer name is forgotten.
+        Forget the sub-bands that they no longer name, and return their ids.
         """
+        removed = []
         for name in list(self._streams):
             band = name.partition(".")[2]
             if band in self._settings.for_stream(name).subbands and band not in settings.for_stream(name).subbands:
+                removed.append(name)
                 del self._streams[name]
         self._settings = settings
+        return removed
 
     def push(self, hop: Hop) -> EstimateMessage:
         self.add(hop)
@@ -56,10 +59,6 @@ class Follower:
         if hop.stream not in self._streams:
             self._streams[hop.stream] = StreamFollower(hop, self._settings, self._saved, self._method)
         self._streams[hop.stream].add(hop, self._settings)
-
-    def waiting(self) -> list[str]:
-        """Return the streams whose newest window has no estimate yet."""
-        return [name for name, stream in self._streams.items() if stream.waiting]
 
     def estimate(self, stream: str, published_ns: int | None = None) -> EstimateMessage:
         return self._streams[stream].estimate(published_ns)

@@ -29,7 +29,7 @@ class StreamFollower:
 
     def __init__(self, hop: Hop, settings: PipelineSettings, saved: Saved | None, method: str) -> None:
         self.windows_estimated = self.windows_skipped = 0
-        self.waiting = False  # The newest window has no estimate yet.
+        self._waiting = False  # The newest window has no estimate yet.
         self.newest = hop.header
         self._stream, self._method, self._settings_number = hop.stream, method, settings.number
         self._clock_s = 0.0  # At the newest hop's start. Capture time, except that it never goes back.
@@ -57,12 +57,12 @@ class StreamFollower:
                 self.tracker.restart()
                 self.tracks.interrupt()
         self._window.add(Hop(hop.stream, header, self.array.arrange(hop.scatter)))
-        self.windows_skipped += self.waiting + max(header.seq - last.seq - 1, 0)
+        self.windows_skipped += self._waiting + max(header.seq - last.seq - 1, 0)
         self._clock_s += _elapsed_s(last, header)
-        self.newest, self.waiting = header, True
+        self.newest, self._waiting = header, True
 
     def estimate(self, published_ns: int | None) -> EstimateMessage:
-        self.waiting = False
+        self._waiting = False
         self.windows_skipped += 1  # Until the estimate exists, so that the accounts hold if it fails.
         window = self._window.take_sum()
         holds_dc = Flag.DC_OFFSET in window.flags

@@ -1,4 +1,6 @@
-"""Loads or compiles every kernel, so that the first real block is not kept waiting."""
+"""Loads or compiles the kernels, so that the first real block is not kept waiting."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -18,7 +20,8 @@ def warm_up_reducer() -> None:
         list(reducer.push(Block.from_snapshots("warm", samples, 0, sample_rate_hz=1e4, end=True)))
 
 
-def warm_up_follower() -> None:
+def warm_up_follower() -> Callable[[], object]:
+    """Return what is left to do for the diagnostics, which no estimate needs."""
     from doastream.service.pipeline.follower import Follower
 
     follower, response = Follower(PipelineSettings()), steering(_ELEMENTS, 20.0)
@@ -28,5 +31,4 @@ def warm_up_follower() -> None:
             v=1, kind="hop", elements=_ELEMENTS, sample_index=seq * _SNAPSHOTS, snapshots=_SNAPSHOTS, seq=seq
         )
         follower.push(Hop("warm", header, scatter))
-    for report in follower.coupling, follower.spectrum, follower.channels:
-        report("warm")
+    return lambda: [report("warm") for report in (follower.coupling, follower.spectrum, follower.channels)]

@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 HANDSHAKE_FAILED = (
     zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL | zmq.EVENT_HANDSHAKE_FAILED_AUTH
 )
-QUEUED_BLOCKS = 4  # For each sender. ZeroMQ counts messages, so this times the largest frame is the bound in bytes.
+QUEUED_BLOCKS = 16  # For each sender. ZeroMQ counts messages, so this times the largest frame is the bound in bytes.
 
 
 @dataclass

@@ -20,6 +20,7 @@ from doastream.service.processes.sockets import Socket
 log = logging.getLogger(__name__)
 
 Handler = Callable[[str, bytes], BaseModel | bytes | None]  # Takes a stream id and a JSON body.
+WarmUp = Callable[[], Callable[[], object] | None]  # May return more to do, once the process is at work.
 
 IDLE_MS = 100
 WARMING_MS = 10
@@ -27,9 +28,7 @@ LOAD_PERIOD_S = 1.0
 
 
 class Loop:
-    def __init__(
-        self, lifeline: Lifeline, control: Socket, handlers: Mapping[Verb, Handler], warm_up: Callable[[], None]
-    ) -> None:
+    def __init__(self, lifeline: Lifeline, control: Socket, handlers: Mapping[Verb, Handler], warm_up: WarmUp) -> None:
         self.warm = False
         self._lifeline, self._control, self._handlers = lifeline, control, handlers
         self._started_ns = time.time_ns()
@@ -37,7 +36,12 @@ class Loop:
         self._asked = False
         # Compiling can take a minute, and the process must say so in the meantime.
         self._warming: Future[None] = Future()
-        threading.Thread(target=self._warm_up, args=(warm_up,), daemon=True).start()
+        self._compiler = threading.Thread(target=self._warm_up, args=(warm_up,), daemon=True)
+        self._compiler.start()
+
+    @property
+    def compiling(self) -> bool:
+        return self._compiler.is_alive()
 
     def wait(self, wanted: Sequence[tuple[Socket, int]], busy: bool = False) -> dict[object, int]:
         """Return the sockets that are ready. If the caller is `busy` with other work, do not wait for one."""
@@ -61,12 +65,15 @@ class Loop:
     def vitals(self) -> dict[str, Any]:
         return {"pid": os.getpid(), "started_ns": self._started_ns, "load": round(max(self._load, 0.0), 3)}
 
-    def _warm_up(self, warm_up: Callable[[], None]) -> None:
+    def _warm_up(self, warm_up: WarmUp) -> None:
         try:
-            warm_up()
-            self._warming.set_result(None)
+            rest = warm_up()
         except Exception as error:
             self._warming.set_exception(error)
+            return
+        self._warming.set_result(None)
+        if rest:
+            rest()
 
     def _answer(self) -> None:
         self._asked = False
@@ -74,10 +81,8 @@ class Loop:
         try:
             verb, stream, body = request
             answer = self._handlers[Verb(verb.decode())](stream.decode(), body)
-            status, reply = (
-                HTTPStatus.OK,
-                answer.model_dump_json().encode() if isinstance(answer, BaseModel) else answer,
-            )
+            reply = answer.model_dump_json().encode() if isinstance(answer, BaseModel) else answer
+            status = HTTPStatus.OK
         except Exception as error:
             status, reply = _refusal(error)
         self._control.send_multipart([peer, ticket, b"%d" % status, reply or b""])

@@ -61,6 +61,7 @@ class Worker:
         self._follower = Follower(self._pipeline, saved=self._state.load_coupling)
         self._backlog = Backlog(self._skip, settings.max_delay_s)
         self._streams: defaultdict[str, _Stream] = defaultdict(_Stream)
+        self._removed_bands: dict[str, int] = {}  # With the settings' number: older hops are still on their way.
         self._ingest: bytes | None = None  # Its address on the hop socket.
         handlers: dict[Verb, Handler] = {
             Verb.STATUS: lambda *_: self._report(),
@@ -83,7 +84,8 @@ class Worker:
             if self._hops in self._loop.wait(wanted, busy=bool(self._backlog)):
                 self._read_hops()
             if self._backlog:
-                self._estimate(self._backlog.take())
+                # Compiling the diagnostics slows the first seconds, which must not cost a short file its windows.
+                self._estimate(self._backlog.take(patient=self._loop.compiling))
             if time.monotonic() > next_save_s and not self._state.busy:
                 self._save()
                 next_save_s = time.monotonic() + SAVE_EVERY_S
@@ -99,7 +101,8 @@ class Worker:
                 self._lifeline.announce(f"Publishing estimates at {self._settings.publish}")
             else:
                 hop = Hop.decode(frames)
-                self._backlog.add(hop.stream, hop, hop.scatter.nbytes)
+                if hop.header.settings_number >= self._removed_bands.get(hop.stream, 0):
+                    self._backlog.add(hop.stream, hop, hop.scatter.nbytes)
             if not can(self._hops, zmq.POLLIN):
                 return
 
@@ -179,7 +182,10 @@ class Worker:
 
     def _adopt(self, pipeline: PipelineSettings) -> None:
         self._pipeline = pipeline
-        self._follower.configure(pipeline)
+        for band in self._follower.configure(pipeline):
+            self._streams.pop(band, None)
+            self._removed_bands[band] = pipeline.number
+        self._backlog.discard(lambda name: self._removed_bands.get(name) == pipeline.number)
         self._send_settings()
         self._state.save_settings(self._settings.pipeline, pipeline)
 

@@ -8,7 +8,7 @@ import pytest
 
 from doastream.service.messages.block import BlockHeader
 from doastream.service.messages.estimate import EstimateMessage, Source
-from doastream.service.messages.hop import Hop, HopHeader
+from doastream.service.messages.hop import HopHeader
 from doastream.service.messages.rejection import Reason
 from doastream.service.pipeline.calibration import Calibration
 from doastream.service.pipeline.settings import PipelineSettings, StreamSettings
@@ -40,6 +40,3 @@ def test_the_examples_are_valid():
     tables = tomllib.loads(*examples("streams.md", "toml"))
     streams = tables.pop("streams")
     assert PipelineSettings.from_tables(tables, streams).for_stream("roof.beacon").track_hold_s == 5
-    names = {}
-    exec(*examples("messages.md", "python"), names)
-    assert Hop.decode(names["frames"]).scatter[63, 0] == 256

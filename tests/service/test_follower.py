@@ -37,9 +37,7 @@ def test_a_worker_that_is_behind_skips_to_the_newest_window_and_counts_the_rest(
     hops = pipeline.hops(SCENE[:, : 12 * 256])
     for hop in hops[:6]:
         pipeline.follower.add(hop)
-    assert pipeline.follower.waiting() == ["s"]
     assert pipeline.follower.estimate("s").sample_index == 2 * 256
-    assert pipeline.follower.waiting() == []
     after_hole = pipeline.follower.push(hops[11])
     assert (after_hole.sample_index, after_hole.snapshots) == (11 * 256, 256)
     assert pipeline.follower.counters()["s"].model_dump() == {"windows_estimated": 2, "windows_skipped": 10}

@@ -188,6 +188,28 @@ def test_the_coupling_resets_and_a_stream_is_forgotten(service, radio):
     assert {"snapshots_received": HOP, "snapshots_lost": 0, "windows_estimated": 1}.items() <= radio.status().items()
 
 
+def test_a_removed_subband_leaves_the_status_though_its_last_hop_comes_later(service):
+    radio, band = Radio(service, "banded"), {"low": {"offset_hz": -4e3, "bandwidth_hz": 8e3}}
+    service.client.patch(radio.path("settings"), json={"subbands": band}).raise_for_status()
+    eventually(lambda: radio.send(sample_rate_hz=25_600) or service.get("/v1/streams/banded.low/doa"))
+    radio.send(size=HOP // 2)
+    eventually(lambda: radio.status()["snapshots_received"] == radio.sample_index)
+    number = service.client.patch(radio.path("settings"), json={"subbands": None}).json()["number"]
+    eventually(lambda: radio.send() or service.get(radio.path("doa"))["settings_number"] == number)
+    assert "banded.low" not in service.get("/v1/status")["streams"]
+
+
+def test_a_stream_whose_estimates_have_stopped_is_not_called_live(service, radio):
+    radio.measure()
+    service.client.patch(radio.path("settings"), json={"hop": 10**9}).raise_for_status()
+    assert "check hop and gate" in keeps_sending_until(radio, "warming_up")["advice"]
+
+
+def test_a_wrong_route_or_a_calibrations_name_is_told_the_right_way(service, radio):
+    assert all("/docs" in service.client.get(path).json()["detail"] for path in ("/v1/streams", radio.path()))
+    assert "PUT the file" in service.client.patch(radio.path("settings"), json={"calibration": "roof.json"}).text
+
+
 def test_settings_that_cannot_suit_a_stream_are_named_and_harm_no_other(service, radio):
     failing = Radio(service, "failing", elements=4)
     service.client.patch(failing.path("settings"), json={"sources": 9}).raise_for_status()
