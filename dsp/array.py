@@ -7,6 +7,7 @@ Complex = NDArray[np.complex128]
 Complex64 = NDArray[np.complex64]
 Real = NDArray[np.float64]
 
+SPEED_OF_LIGHT_M_PER_S = 299_792_458.0
 MIN_ELEMENTS = 2
 MAX_ELEMENTS = 1024
 
@@ -38,7 +39,7 @@ def coupling_matrix(coupling: ArrayLike, elements: int) -> Complex:
     first_row = np.zeros(elements, np.complex128)
     first_row[: len(taps)] = taps
     index = np.arange(elements)
-    return first_row[np.abs(index[:, None] - index)]
+    return np.asarray(first_row[np.abs(index[:, None] - index)])
 
 
 def unambiguous_sector_deg(spacing: float) -> tuple[float, float]:

@@ -164,12 +164,8 @@ class Tracker:
     def _estimate(
         self, out: report.Report, scatter: Complex64, count: int, effective_count: float, unit: float
     ) -> Estimate:
-        summary = out[report.SUMMARY].tolist()
-        sources, taps, flags = (
-            int(summary[report.SOURCES]),
-            int(summary[report.TAPS]),
-            _flags(summary[report.FLAG_BITS]),
-        )
+        sources, taps, noise_sum, misfit, flag_bits = out[report.SUMMARY, : report.SUMMARY_SIZE].tolist()
+        sources, taps, flags = int(sources), int(taps), _flags(flag_bits)
         estimate = Estimate(
             out[report.ANGLE_DEG, :sources],
             out[report.ANGLE_STD_DEG, :sources],
@@ -178,8 +174,8 @@ class Tracker:
             out[report.RANGE_STD, :sources],
             self._memory.coupling[:taps].copy(),
             out[report.TAP_STD, :taps],
-            summary[report.NOISE_SUM] * unit / count,
-            summary[report.MISFIT],
+            noise_sum * unit / count,
+            misfit,
             flags,
             tuple(np.flatnonzero(self._memory.weights == 0).tolist()) if flags and Flag.DEAD_CHANNEL in flags else (),
         )

@@ -4,7 +4,8 @@ import numpy as np
 
 from doastream.dsp.array import Complex
 from doastream.dsp.compiled import routine
-from doastream.dsp.imbsbl.descent import Solution, greatest_curvature, linearise, newton_step
+from doastream.dsp.imbsbl.derivatives import linearise
+from doastream.dsp.imbsbl.descent import Solution, greatest_curvature, newton_step
 from doastream.dsp.imbsbl.fft import OVERSAMPLING, transform
 from doastream.dsp.imbsbl.likelihood import explained_responses, split_window
 from doastream.dsp.imbsbl.linalg import dot
@@ -95,8 +96,11 @@ def choose_near(window: Window, setup: Setup, solution: Solution, prior: Prior, 
     sources = len(model.sources)
     if elements < _LEAST_ELEMENTS or 2 * sources + len(model.coupling) > window.live:
         return False
-    system = linearise(window, setup, model, solution.fit, np.bool_(True))
-    step, variances, decrement = newton_step(system, model, prior, 0.0, np.pi / elements)
+    curved = Model(model.sources.copy(), model.coupling, model.correlated)
+    for k in range(sources):
+        curved.sources[k].near = True
+    system = linearise(window, setup, curved, solution.fit)
+    step, variances, decrement = newton_step(system, curved, prior, 0.0, np.pi / elements)
     surplus = 1e-30
     for k in range(sources):
         surplus += system.surplus[k]
@@ -111,7 +115,7 @@ def choose_near(window: Window, setup: Setup, solution: Solution, prior: Prior, 
         if source.near:
             near &= sigmas > _SIGMAS_TO_KEEP
         else:
-            dominant = curvature**2 / variances[sources + k] > system.surplus[k]
+            dominant = solution.inflations[k] > 4 and curvature**2 / variances[sources + k] > system.surplus[k]
             near &= sigmas > _SIGMAS_TO_GAIN and (dominant or complete)
         changed |= near != source.near
         source.near = near

@@ -1,8 +1,4 @@
-"""Gauss-Newton steps in all the directions, curvatures and taps together, in place of Eq. 31 and Eq. 40.
-
-The parameters are each source's u, then each near source's curvature, then the taps' real and imaginary parts.
-One tap more than the model uses is measured but never moved, so that the evidence for it can build up.
-"""
+"""Damped Gauss-Newton steps to the nearest minimum of the cost and the prior, in place of Eq. 31 and Eq. 40."""
 
 from typing import NamedTuple
 
@@ -10,11 +6,11 @@ import numpy as np
 
 from doastream.dsp.array import Real
 from doastream.dsp.compiled import borrower, routine
+from doastream.dsp.imbsbl.derivatives import System, linearise
 from doastream.dsp.imbsbl.likelihood import Fit, cost_rise, evaluate
-from doastream.dsp.imbsbl.linalg import add_scaled, adjoint, combine, dot, inner, product, solve
-from doastream.dsp.imbsbl.responses import couple, slopes, wrapped
+from doastream.dsp.imbsbl.linalg import solve
+from doastream.dsp.imbsbl.responses import wrapped
 from doastream.dsp.imbsbl.state import Model, Prior, Setup, Window
-from doastream.dsp.imbsbl.window import whiten_smear
 from doastream.dsp.options import MAX_TAPS
 
 # The inverse variance of each tap's real and imaginary part before any data: |c₁| is about 0.5, and each further tap
@@ -23,16 +19,6 @@ TAP_PRECISIONS = np.repeat(2 / (0.5 * 0.75 ** np.arange(MAX_TAPS)) ** 2, 2)
 ANYWHERE = 3 / np.pi**2  # The information on a direction that could be any.
 _MOST_STEPS = 40
 _NEAREST_WAVELENGTHS = 15.0
-
-
-class System(NamedTuple):
-    """The cost near a model, without any prior: gradientᵀ δ + ½ δᵀ information δ."""
-
-    gradient: Real
-    information: Real
-    geometric: int  # How many parameters come before the taps.
-    strength: Real  # Each source's posterior power.
-    surplus: Real  # The residual that follows each source's waveform. Noise alone gives 1 per spare dimension.
 
 
 class Solution(NamedTuple):
@@ -59,81 +45,6 @@ def tap_parameter(model: Model, parameter: int) -> float:
 def greatest_curvature(elements: int, spacing: float) -> float:
     """Return 1 / the least range, which keeps a source clear of the array's ends."""
     return 1 / max(_NEAREST_WAVELENGTHS, 0.55 * elements * spacing)
-
-
-@routine
-def linearise(window: Window, setup: Setup, model: Model, fit: Fit, every_curvature: bool) -> System:
-    """Return the gradient 2T Re tr(Γ Hᴴ (S⁻¹ - S⁻¹ R S⁻¹) Hᵢ) and the information (2T/σ²) Re tr(Hᵢᴴ Π Hⱼ W).
-
-    Hᵢ is H's derivative by parameter i. W is the covariance of the posterior mean waveforms (Eq. 19), so the
-    information is right for coherent sources too.
-    """
-    split, sources, elements = fit.split, len(model.sources), len(window.weights)
-    shrink = product(fit.precision, fit.leakage)  # Becomes B, where Bᴴ turns least-squares waveforms into μ.
-    mismatch = product(fit.precision, fit.waveforms)
-    for i in range(sources):
-        for j in range(sources):
-            shrink[i, j] = (i == j) - fit.noise * shrink[i, j]
-            mismatch[i, j] = (i == j) - mismatch[i, j]
-    posterior = product(product(adjoint(shrink), fit.waveforms), shrink)
-    dual = adjoint(split.unmixing)
-    to_posterior = product(dual, shrink)
-    in_span = product(product(dual, mismatch), shrink)
-    pull = combine(split.residual, to_posterior)  # Becomes -σ² (S⁻¹ - S⁻¹ R S⁻¹) H Γ.
-    strength, surplus = np.empty(sources), np.empty(sources)
-    for k in range(sources):
-        strength[k] = posterior[k, k].real
-        surplus[k] = window.count * dot(pull, k, pull, k).real / (fit.noise * strength[k])
-        for i in range(sources):
-            add_scaled(pull, k, split.basis, i, -fit.noise * in_span[i, k])
-
-    # Each row is the derivative of one source's response by one parameter. A tap has a row for every source.
-    uncoupled = slopes(model.sources, split.fronts, setup.spacing, every_curvature)
-    geometric = len(uncoupled)
-    lags = len(model.coupling) - 1 + (setup.taps == 0 and len(model.coupling) < setup.most_taps)
-    rows = np.empty((geometric + lags * sources, elements), np.complex128)
-    couple(uncoupled, model.coupling, window.weights, rows)
-    source_of, parameter_of = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
-    row = sources
-    for k in range(sources):
-        source_of[k] = parameter_of[k] = k
-        if every_curvature or model.sources[k].near:
-            source_of[row], parameter_of[row] = k, row
-            row += 1
-    for lag in range(1, lags + 1):
-        for k in range(sources):
-            source_of[row], parameter_of[row] = k, geometric + 2 * (lag - 1)
-            for m in range(elements):
-                below = split.fronts[k, m - lag] if m >= lag else 0j
-                above = split.fronts[k, m + lag] if m + lag < elements else 0j
-                weight = window.weights[m]
-                rows[row, m] = complex(weight * (below.real + above.real), weight * (below.imag + above.imag))
-            row += 1
-
-    whiten_smear(window.smear, rows)
-    along = inner(rows, split.basis)
-    scale, size = 2 * window.count / fit.noise, geometric + 2 * lags
-    gradient, half = np.zeros(size), np.zeros((size, size))
-    for i in range(len(rows)):
-        p = parameter_of[i]
-        slope = -scale * dot(rows, i, pull, source_of[i])
-        gradient[p] += slope.real
-        if i >= geometric:
-            gradient[p + 1] += slope.imag
-        for j in range(i + 1):
-            q = parameter_of[j]
-            term = (dot(rows, i, rows, j) - dot(along, j, along, i)) * posterior[source_of[j], source_of[i]]
-            term *= scale / 2 if i == j else scale
-            half[p, q] += term.real
-            if i >= geometric:  # A tap's imaginary part has the same row times j.
-                half[p + 1, q] += term.imag
-            if j >= geometric:
-                half[p, q + 1] -= term.imag
-                half[p + 1, q + 1] += term.real
-    for p in range(size):
-        for q in range(p + 1):
-            half[p, q] = half[q, p] = half[p, q] + half[q, p]
-    return System(gradient, half, geometric, strength, surplus)
 
 
 @routine
@@ -204,13 +115,13 @@ def _inflations(system: System, spare: int, parameters: int, decrement: float) -
     total = total_strength = pooled = 0.0
     for k in range(sources):
         total += system.surplus[k]
-        total_strength += system.strength[k]
+        total_strength += system.posterior[k, k].real
     left = max(1 - decrement / (2 * total), 0.0) if total > 0 else 0.0
     freedom = max(spare - parameters / (2 * max(sources, 1)), 0.5)
     inflations = np.empty(sources)
     for k in range(sources):
         inflations[k] = max(left * system.surplus[k] / freedom - 3 / np.sqrt(freedom), 1.0)
-        pooled += (inflations[k] - 1) * system.strength[k] / total_strength
+        pooled += (inflations[k] - 1) * system.posterior[k, k].real / total_strength
     return inflations, 1 + pooled
 
 
@@ -221,7 +132,7 @@ def _step_error(fit: Fit, system: System, step: Real, window: Window) -> float:
     for k in range(len(fit.powers)):
         noise_share = fit.noise * fit.leakage[k, k].real / fit.waveforms[k, k].real
         turn = step[k] * len(window.weights) / 2
-        error = max(error, turn**2 + noise_share * (noise_share + system.surplus[k] / window.count))
+        error = max(error, turn**2 + noise_share * (noise_share + system.surplus[k] / window.snapshots))
     for p in range(system.geometric, len(step)):
         error += 10 * step[p] ** 2
     return error
@@ -234,7 +145,7 @@ def refine(window: Window, setup: Setup, model: Model, prior: Prior) -> Solution
     fit = evaluate(window, model, setup.spacing)
     half_beam, steps, damping = np.pi / elements, 0, 0.0
     while True:
-        system = linearise(window, setup, model, fit, np.bool_(False))
+        system = linearise(window, setup, model, fit)
         step, variances, decrement = newton_step(system, model, prior, 0.0, half_beam)
         inflations, inflation = _inflations(system, fit.split.spare, len(step), decrement)
         error = _step_error(fit, system, step, window)
@@ -243,7 +154,7 @@ def refine(window: Window, setup: Setup, model: Model, prior: Prior) -> Solution
             final = _moved(model, setup, step, elements)
             return Solution(final, model, fit, system, variances, inflations, inflation, prior.inflation, True)
 
-        rounding = 2e-7 * window.count * window.live / fit.noise  # Single precision blurs the cost by this much.
+        rounding = 2e-7 * window.snapshots * window.live / fit.noise  # Single precision blurs the cost by this much.
         improved = False
         while steps < _MOST_STEPS and damping < 1e3 and decrement > 0.01 and not improved:
             if damping:
@@ -253,7 +164,7 @@ def refine(window: Window, setup: Setup, model: Model, prior: Prior) -> Solution
                 leap = max(leap, abs(step[k]))
             if leap < 2 * half_beam:
                 trial_fit = evaluate(window, trial, setup.spacing)
-                rise = cost_rise(fit, trial_fit, window.count) + prior_cost(trial, prior) - prior_cost(model, prior)
+                rise = cost_rise(fit, trial_fit, window.snapshots) + prior_cost(trial, prior) - prior_cost(model, prior)
                 steps += 1
                 if rise < rounding:
                     model, fit, improved = trial, trial_fit, True

@@ -19,6 +19,7 @@ from doastream.dsp.imbsbl.scan import Scan
 from doastream.dsp.imbsbl.state import Model, Setup, Window
 from doastream.dsp.imbsbl.window import LOADING, ROUNDING
 
+EVERYWHERE = 2 * np.pi  # As a reach beyond the sector.
 FALSE_ALARMS = 1e-5  # Per window.
 LONGEST_COUNT = 5000.0  # No real noise is flat enough for longer windows to lower the threshold, now 9% over it.
 ECHO_ALLOWANCE = np.log(10.0)  # The echo test may err ten times as often, as few dimensions feed it.
@@ -73,7 +74,7 @@ def floor_at(floor: Real, phase_step: float) -> float:
 @routine
 def threshold_snr(window: Window, split: Split) -> float:
     """Return the SNR per element at which one more source would just be reported."""
-    count, needed, excess = max(window.count - len(split.basis), 1.0), needed_surprise(len(window.weights)), 0.01
+    count, needed, excess = max(window.snapshots - len(split.basis), 1.0), needed_surprise(len(window.weights)), 0.01
     while surprise(1 + excess, count, max(split.spare - 1, 1)) < needed:
         excess *= 1.02
     return excess / window.live
@@ -114,17 +115,17 @@ def find_peaks(window: Window, setup: Setup, split: Split, scan: Scan, floor: Re
     phase_step, height = _highest(scan.innovation, floor, setup, reach)
     doubt = _noise_doubt(window, size)
     level = _over_the_rest(height, split.innovation_noise, split.spare) / doubt
-    independent = Peak(phase_step, level, surprise(level, window.count - size, split.spare - 1) - needed)
+    independent = Peak(phase_step, level, surprise(level, window.snapshots - size, split.spare - 1) - needed)
 
     phase_step, height = _highest(scan.plain, floor, setup, reach)
     level = _over_the_rest(height, split.plain_noise, split.spare) / doubt
-    evidence = surprise(level, window.count, split.spare - 1)
-    if size and window.count >= size + 2:
+    evidence = surprise(level, window.snapshots, split.spare - 1)
+    if size and window.snapshots >= size + 2:
         # The misfit is like a single snapshot of noise, however long the window is.
         noise = split.innovation_noise
         echo_level = _over_the_rest(height - noise, split.plain_noise - noise + LOADING, split.spare)
         evidence = surprise(echo_level, 1.0, split.spare - 1) if evidence > needed - ECHO_ALLOWANCE else 0.0
-    elif not size and window.count > 16 and evidence < needed:
+    elif not size and window.snapshots > 16 and evidence < needed:
         evidence = 0.0
     if height < 0.3 * _WEAKEST_ECHO_APART * window.live:
         evidence = 0.0
@@ -150,18 +151,19 @@ def margins(window: Window, model: Model, fit: Fit, floor: Real) -> Real:
             inverse_innovation += squared(white)
 
         colour = floor_at(floor, source.phase_step) * _noise_doubt(window, sources - 1)
-        count = window.count - sources + 1
+        count = window.snapshots - sources + 1
         innovation = (1 / inverse_innovation - 2 * ROUNDING * window.live) * (count - 1) / count
         evidence = surprise(innovation / (colour * split.innovation_noise), count - 1, split.spare)
 
         gain = squared(coupled_gain(model.coupling, source.phase_step))
-        whole = fit.waveforms[k, k].real * gain
-        if evidence < needed and whole > _WEAKEST_ECHO and power > _WEAKEST_ECHO_APART * window.live:
-            stray = combine(split.residual, own)
-            misfit = dot(stray, 0, stray, 0).real / (power * split.spare) + LOADING
-            above_noise = surprise(power / (colour * split.plain_noise), window.count, split.spare)
-            evidence = max(evidence, min(above_noise, surprise(power / misfit, 1.0, split.spare)) + ECHO_ALLOWANCE)
         # The taps fit noise at the array's ends, and all the more freely where they blind the direction.
         overfit = (len(model.coupling) - 1) * (2.0 if gain < 0.25 else 1 / sources)
+        whole = fit.waveforms[k, k].real * gain
+        strong = whole > _WEAKEST_ECHO and power > _WEAKEST_ECHO_APART * window.live
+        if strong and evidence < needed + overfit:
+            stray = combine(split.residual, own)
+            misfit = dot(stray, 0, stray, 0).real / (power * split.spare) + LOADING
+            above_noise = surprise(power / (colour * split.plain_noise), window.snapshots, split.spare)
+            evidence = max(evidence, min(above_noise, surprise(power / misfit, 1.0, split.spare)) + ECHO_ALLOWANCE)
         result[k] = evidence - needed - overfit + _HYSTERESIS * source.established
     return result

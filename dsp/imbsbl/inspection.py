@@ -6,9 +6,9 @@ import numpy as np
 
 from doastream.dsp.array import Complex, Complex64, Real
 from doastream.dsp.compiled import kernel
+from doastream.dsp.imbsbl.channels import can_measure_channels, channel_powers
 from doastream.dsp.imbsbl.detection import threshold_snr
 from doastream.dsp.imbsbl.likelihood import misfit_share, split_along, split_window
-from doastream.dsp.imbsbl.noise import can_measure_channels, channel_powers
 from doastream.dsp.imbsbl.scan import LEAST_VISIBLE, scan_residual
 from doastream.dsp.imbsbl.state import Memory, Setup
 from doastream.dsp.imbsbl.update import recall

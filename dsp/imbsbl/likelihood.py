@@ -116,7 +116,7 @@ def evaluate(window: Window, model: Model, spacing: float) -> Fit:
     split, sources = split_window(window, model, spacing), len(model.sources)
     unmixing, dual = split.unmixing, adjoint(split.unmixing)
     waveforms, leakage = product(product(unmixing, split.beams), dual), product(unmixing, dual)
-    noise = outside_noise = noise_without_misfit(split, window.count)
+    noise = outside_noise = noise_without_misfit(split, window.snapshots)
     powers, excess = np.empty(sources), np.empty(sources)
     for k in range(sources):
         powers[k] = max(waveforms[k, k].real - noise * leakage[k, k].real, _LEAST_POWER * noise * leakage[k, k].real)
@@ -138,7 +138,7 @@ def evaluate(window: Window, model: Model, spacing: float) -> Fit:
                 overlap[i, j] = squared(precision[i, j])
                 unexplained += (observed[i, j] * leakage[j, i]).real
                 share += (precision[i, j] * leakage[j, i]).real
-        if model.correlated or imbalance**2 * window.count < 1e-3 or turn == _POWER_ROUNDS - 1:
+        if model.correlated or imbalance**2 * window.snapshots < 1e-3 or turn == _POWER_ROUNDS - 1:
             break
         change = solve(overlap, excess)[0]
         noise = (split.spare * outside_noise + noise**2 * unexplained) / (split.spare + noise * share)
@@ -173,6 +173,12 @@ def strongest_correlation(fit: Fit, count: float) -> float:
             if -(count - 1) * np.log(1 - measured) > 16:
                 strongest = max(strongest, shared / (fit.powers[i] * fit.powers[j]))
     return strongest
+
+
+@routine
+def needs_full_covariance(fit: Fit, count: float) -> bool:
+    """Return whether the sources are correlated, and the snapshots are enough to measure every pair."""
+    return count >= 4 * len(fit.powers) and strongest_correlation(fit, count) > 0
 
 
 @routine

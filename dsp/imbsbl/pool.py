@@ -1,12 +1,15 @@
 """The coupling's evidence, summed over windows in information form, with the directions marginalised out."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from doastream.dsp.array import Real
 from doastream.dsp.compiled import borrower, routine
-from doastream.dsp.imbsbl.descent import ANYWHERE, TAP_PRECISIONS, Solution, System, tap_parameter
+from doastream.dsp.imbsbl.derivatives import System
+from doastream.dsp.imbsbl.descent import ANYWHERE, TAP_PRECISIONS, Solution, tap_parameter
 from doastream.dsp.imbsbl.linalg import whitener
-from doastream.dsp.imbsbl.state import Memory, Model, Prior
+from doastream.dsp.imbsbl.state import Memory, Model, Prior, Setup
 
 MEMORY_WINDOWS = 256.0  # Of samples that hold a source. Silence forgets nothing.
 RECENT_WINDOWS = 16.0
@@ -15,9 +18,16 @@ JUMP_SIGMAS = 9.0
 _DRIFT_SIGMAS = 2.0  # The recent part scatters half as much as its information says, so this is about 7.
 
 
+class Evidence(NamedTuple):
+    """What some data says of the taps' real and imaginary parts."""
+
+    information: Real
+    information_mean: Real
+
+
 @routine
-def window_evidence(system: System, linearised_at: Model) -> tuple[Real, Real]:
-    """Return the information on the taps that this window alone holds, and that times their mean."""
+def window_evidence(system: System, linearised_at: Model) -> Evidence:
+    """Return what one window alone says of the taps, whatever its sources' directions are."""
     first, size = system.geometric, len(system.gradient)
     joint, gradient = system.information.copy(), system.gradient.copy()
     for p in range(first):
@@ -33,14 +43,14 @@ def window_evidence(system: System, linearised_at: Model) -> tuple[Real, Real]:
         for j in range(size - first):
             information[i, j] = joint[first + i, first + j]
             information_mean[i] += information[i, j] * tap_parameter(linearised_at, j)
-    return information, information_mean
+    return Evidence(information, information_mean)
 
 
 @routine
-def disagreement(information: Real, information_mean: Real, size: int, model: Model, inflation: float) -> float:
-    """Return how far the first `size` parameters of some evidence lie from the model's taps, in sigmas of their χ²."""
-    if size == 0:
-        return 0.0
+def disagreement(evidence: Evidence, model: Model, inflation: float) -> float:
+    """Return how far some evidence lies from the model's taps, in about sigmas of its χ²."""
+    information, information_mean = evidence
+    size = min(len(information_mean), 2 * len(model.coupling))  # Up to the tap that is measured but not used.
     total, pull = np.empty((size, size)), np.empty(size)
     for i in range(size):
         pull[i] = information_mean[i] / inflation
@@ -58,8 +68,10 @@ def disagreement(information: Real, information_mean: Real, size: int, model: Mo
 
 
 @routine
-def choose_taps(solution: Solution, prior: Prior) -> int:
+def choose_taps(solution: Solution, prior: Prior, setup: Setup) -> int:
     """Return the count of taps, up to one more than now, with the greatest marginal likelihood."""
+    if setup.taps or not solution.converged or len(solution.model.sources) == 0:
+        return len(solution.model.coupling)
     total, total_mean = window_evidence(solution.system, solution.linearised_at)
     size = len(total_mean)
     for i in range(size):
@@ -109,7 +121,7 @@ def _is_sound(information: Real, information_mean: Real) -> bool:
 
 
 @borrower
-def absorb(memory: Memory, solution: Solution, evidence: tuple[Real, Real], count: float, new_count: float) -> None:
+def absorb(memory: Memory, solution: Solution, evidence: Evidence, count: float, new_count: float) -> None:
     """Add a window's evidence to the pool, and shorten the pool's memory while its recent part disagrees with it."""
     status, (information, information_mean) = memory.status[0], evidence
     size, share = len(information_mean), new_count / count
@@ -138,7 +150,7 @@ def absorb(memory: Memory, solution: Solution, evidence: tuple[Real, Real], coun
     status.drifting_windows -= share
     status.changed_windows -= share
 
-    if disagreement(memory.information[1], memory.information_mean[1], size, solution.model, 1.0) > _DRIFT_SIGMAS:
+    if disagreement(Evidence(memory.information[1], memory.information_mean[1]), solution.model, 1.0) > _DRIFT_SIGMAS:
         status.drifting_windows = MEMORY_WINDOWS
         status.held_snapshots = max(status.held_snapshots / 2, count)
         for i in range(size):

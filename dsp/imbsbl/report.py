@@ -7,7 +7,7 @@ from doastream.dsp.compiled import borrower, routine
 from doastream.dsp.flags import Flag
 from doastream.dsp.imbsbl.descent import TAP_PRECISIONS, Solution
 from doastream.dsp.imbsbl.detection import Peak, floor_at, in_sector
-from doastream.dsp.imbsbl.likelihood import misfit_share
+from doastream.dsp.imbsbl.likelihood import misfit_share, strongest_correlation
 from doastream.dsp.imbsbl.linalg import squared
 from doastream.dsp.imbsbl.responses import coupled_gain, sine_of, wrapped
 from doastream.dsp.imbsbl.state import Setup, Window
@@ -48,15 +48,9 @@ def _has_alias(setup: Setup, phase_step: float, std: float) -> bool:
 
 @borrower
 def report(
-    window: Window,
-    setup: Setup,
-    solution: Solution,
-    floor: Real,
-    margin: Real,
-    leftover: Peak,
-    correlation: float,
-    out: Report,
+    window: Window, setup: Setup, solution: Solution, floor: Real, margin: Real, leftover: Peak, out: Report
 ) -> None:
+    """Fill in `out`. `margin` is each source's, and `leftover` is the highest peak that the model leaves."""
     model, fit, elements = solution.model, solution.fit, len(window.weights)
     sources, shown, curvature_index = len(model.sources), 0, len(model.sources)
     aliased = blind = weak = False
@@ -111,17 +105,17 @@ def report(
         out[TAP_STD, lag] = np.sqrt(
             (solution.variances[first] + solution.variances[first + 1]) * solution.tap_inflation
         )
-    misfit = misfit_share(fit.split, window.count)
+    misfit = misfit_share(fit.split, window.snapshots)
     raised = (  # In the order of FLAGS.
         misfit > POOR_FIT_SHARE or claimed_power > _MOST_CLAIMED_POWER or strongest_tap > _STRONGEST_TAP,
         window.live < elements,
-        correlation > _COHERENT,
+        strongest_correlation(fit, window.snapshots) > _COHERENT,
         aliased,
         blind,
         not solution.converged,
         leftover.margin > 0 if setup.sources else sources >= max(min(setup.most_sources, 2 * window.live // 3), 2),
         weak,
-        window.count <= max(_FEW_SNAPSHOTS, 2 * sources),
+        window.snapshots <= max(_FEW_SNAPSHOTS, 2 * sources),
     )
     bits = 0
     for index in range(len(raised)):

@@ -56,16 +56,16 @@ def wavefronts(sources: Records, elements: int, spacing: float) -> Complex:
 
 
 @routine
-def slopes(sources: Records, fronts: Complex, spacing: float, every_curvature: bool) -> Complex:
-    """Return ∂a/∂u of each source, then ∂a/∂curvature of each near source, or of every source."""
+def slopes(sources: Records, fronts: Complex, spacing: float) -> Complex:
+    """Return ∂a/∂u of each source, then ∂a/∂curvature of each near source."""
     elements = fronts.shape[1]
     rows = len(sources)
     for k in range(len(sources)):
-        rows += every_curvature or sources[k].near
+        rows += sources[k].near
     result = np.empty((rows, elements), np.complex128)
     middle, row = (elements - 1) / 2, len(sources)
     for k in range(len(sources)):
-        if not (every_curvature or sources[k].near):
+        if not sources[k].near:
             for m in range(elements):
                 result[k, m] = complex(fronts[k, m].imag * (m - middle), fronts[k, m].real * (middle - m))
             continue

@@ -62,7 +62,7 @@ class Window(NamedTuple):
     smear: Complex  # Rows r. After the weights, each takes x to x - r rᴴ x; together they whiten wide sources' spread.
     live: int  # Channels in use.
     power: float  # tr R.
-    count: float  # T, the independent snapshots.
+    snapshots: float  # T, counting only those that are independent.
     unit: float  # The mean power in the input's units, which was scaled to 1.
 
 

@@ -1,17 +1,17 @@
 """One window in, one report out. `follow` is the warm path; when the scene has changed, `review` searches anew."""
 
-import numpy as np
-
-from doastream.dsp.array import Complex, Complex64, Real
+from doastream.dsp.array import Complex, Complex64
 from doastream.dsp.compiled import borrower, kernel, routine
+from doastream.dsp.imbsbl.channels import SILENT_CHANNEL, admit_channels
 from doastream.dsp.imbsbl.descent import Solution, refine
-from doastream.dsp.imbsbl.detection import find_peaks, margins
-from doastream.dsp.imbsbl.likelihood import misfit_share, strongest_correlation
-from doastream.dsp.imbsbl.noise import SILENT_CHANNEL, admit_channels
+from doastream.dsp.imbsbl.detection import EVERYWHERE, find_peaks, margins
+from doastream.dsp.imbsbl.edits import crowded_source, uncoupled, worth_keeping
+from doastream.dsp.imbsbl.likelihood import misfit_share, needs_full_covariance
 from doastream.dsp.imbsbl.pool import (
     JUMP_SIGMAS,
     RECENT_WINDOWS,
     USUAL_TAPS,
+    Evidence,
     absorb,
     disagreement,
     forget,
@@ -19,37 +19,14 @@ from doastream.dsp.imbsbl.pool import (
 )
 from doastream.dsp.imbsbl.report import POOR_FIT_SHARE, Report, report, report_silence
 from doastream.dsp.imbsbl.scan import scan_residual
-from doastream.dsp.imbsbl.search import EVERYWHERE, crowded_source, search, with_taps, worth_keeping
+from doastream.dsp.imbsbl.search import search
 from doastream.dsp.imbsbl.state import Memory, Model, Prior, Setup
 from doastream.dsp.imbsbl.width import without_spread
 from doastream.dsp.imbsbl.window import prepare
 
 REVIEW_WINDOWS = 64  # Noise, widths, curvatures and the count of taps change slowly, and are looked at this often.
-_SOON_WINDOWS = 4
-
-
-@routine
-def recall(memory: Memory, count: float, new_count: float) -> tuple[Model, Prior]:
-    status = memory.status[0]
-    model = Model(memory.sources[: status.sources].copy(), memory.coupling[: status.taps].copy(), status.correlated)
-    unshared = max(1 - (count - new_count) / status.held_snapshots, 0.0) if status.held_snapshots else 0.0
-    return model, Prior(memory.information[0], memory.information_mean[0], unshared, status.inflation)
-
-
-@borrower
-def _remember(memory: Memory, solution: Solution, evidence: tuple[Real, Real], count: float, new_count: float) -> None:
-    status, model = memory.status[0], solution.model
-    if len(model.coupling) < status.taps:
-        forget(memory, 2 * len(model.coupling))
-    status.sources, status.taps, status.correlated = len(model.sources), len(model.coupling), model.correlated
-    for k in range(len(model.sources)):
-        memory.sources[k] = model.sources[k]
-        memory.sources[k].established = True
-    for lag in range(len(model.coupling)):
-        memory.coupling[lag] = model.coupling[lag]
-    if len(model.sources):
-        status.inflation = solution.inflation
-        absorb(memory, solution, evidence, count, new_count)
+_CROWDED_REVIEW_WINDOWS = 4
+_ECHO_WORTH_A_LOOK = -4.0  # Its margin. Taps that were fitted without an echo hide part of it.
 
 
 @kernel
@@ -74,26 +51,23 @@ def follow(
     solution = refine(window, setup, model, prior)
     if not solution.converged or solution.inflation > 2.5 * status.inflation:
         return False
+
     split = solution.fit.split
     peak, echo = find_peaks(window, setup, split, scan_residual(window, split, turns), memory.floor, EVERYWHERE)
-    if (peak.margin > 0 and peak.level > status.dismissed_innovation) or (
-        echo.margin > -4 and echo.level > status.dismissed_plain
-    ):
-        return False
     margin = margins(window, solution.model, solution.fit, memory.floor)
-    for k in range(len(margin)):
-        if margin[k] < 0:
-            return False
-    correlation = strongest_correlation(solution.fit, count)
-    if count >= 4 * len(margin) and (correlation > 0) != model.correlated:
-        return False
-    if model.correlated and count < 4 * len(margin):
-        return False
     evidence = window_evidence(solution.system, solution.linearised_at)
-    if disagreement(evidence[0], evidence[1], len(evidence[1]), solution.model, status.inflation) > JUMP_SIGMAS:
+    changed = (
+        (peak.margin > 0 and peak.level > status.dismissed_innovation)
+        or (echo.margin > _ECHO_WORTH_A_LOOK and echo.level > status.dismissed_plain)
+        or needs_full_covariance(solution.fit, count) != model.correlated
+        or disagreement(evidence, solution.model, status.inflation) > JUMP_SIGMAS
+    )
+    for k in range(len(margin)):
+        changed |= margin[k] < 0
+    if changed:
         return False
     status.windows_to_search -= 1
-    report(window, setup, solution, memory.floor, margin, peak, correlation, out)
+    report(window, setup, solution, memory.floor, margin, peak, out)
     _remember(memory, solution, evidence, count, new_count)
     return True
 
@@ -112,41 +86,61 @@ def review(
     """Search for this window's model, starting from the last one's, and fill in `out`."""
     status, weights = memory.status[0], memory.weights
     if admit_channels(scatter, weights) <= max(setup.sources, 1):
-        for m in range(len(weights)):
-            weights[m] = 0
+        weights.fill(0)
         status.sources = status.windows_to_search = 0
         report_silence(status.taps, out)
         return
     window = prepare(scatter, weights, count)
     model, prior = recall(memory, count, new_count)
-    model = worth_keeping(model, setup, window)
-    window, solution = search(scatter, early, window, setup, model, prior, turns, memory.floor)
-    status.windows_to_search = REVIEW_WINDOWS if crowded_source(solution.model, len(weights)) < 0 else _SOON_WINDOWS
+    start = worth_keeping(model, setup, window)
+    window, solution = search(scatter, early, window, setup, start, prior, turns, memory.floor)
     evidence = window_evidence(solution.system, solution.linearised_at)
+    crowded = crowded_source(solution.model, len(weights)) >= 0
+    status.windows_to_search = _CROWDED_REVIEW_WINDOWS if crowded else REVIEW_WINDOWS
 
-    sigmas = disagreement(evidence[0], evidence[1], len(evidence[1]), solution.model, status.inflation)
-    if prior.weight > 0 and sigmas > JUMP_SIGMAS:
+    if prior.weight > 0 and disagreement(evidence, solution.model, status.inflation) > JUMP_SIGMAS:
         # The coupling has jumped if a fit that knows nothing of the past is sound, and still disagrees with it.
-        taps = setup.taps or min(USUAL_TAPS, setup.most_taps)
-        blank = with_taps(Model(model.sources[:0], model.coupling, np.bool_(False)), taps, np.int64(1))
+        # That fit works on copies, so that nothing of it stays if it is turned down.
+        start = uncoupled(model.sources[:0], setup.taps or min(USUAL_TAPS, setup.most_taps))
         no_prior = Prior(prior.information, prior.information_mean, 0.0, 1.0)
-        # It works on copies, so that nothing of it stays if it is turned down.
-        free_floor = memory.floor.copy()
-        free_window, free = search(
-            scatter, early, prepare(scatter, weights.copy(), count), setup, blank, no_prior, turns, free_floor
-        )
+        free_window = prepare(scatter, weights.copy(), count)
+        free_window, free = search(scatter, early, free_window, setup, start, no_prior, turns, memory.floor.copy())
         free_evidence = window_evidence(free.system, free.linearised_at)
-        sigmas = disagreement(free_evidence[0], free_evidence[1], len(free_evidence[1]), model, free.inflation)
-        if sigmas > JUMP_SIGMAS and misfit_share(free.fit.split, count) < POOR_FIT_SHARE:
+        sound = misfit_share(free.fit.split, count) < POOR_FIT_SHARE
+        if sound and disagreement(free_evidence, model, free.inflation) > JUMP_SIGMAS:
             window, solution, evidence = free_window, free, free_evidence
-            status.windows_to_search = 0  # The noise is learned again on the next window.
-            forget(memory, np.int64(0))
-            status.held_snapshots, status.changed_windows = 0.0, 2 * RECENT_WINDOWS
+            forget(memory, 0)
+            status.held_snapshots, status.changed_windows, status.windows_to_search = 0.0, 2 * RECENT_WINDOWS, 0
 
     split = solution.fit.split
     peak, echo = find_peaks(window, setup, split, scan_residual(window, split, turns), memory.floor, EVERYWHERE)
+    # A peak that was turned down must not call for a review on every window. In few snapshots, it was just noise.
     status.dismissed_innovation = 1.5 * peak.level if peak.margin > 0 else 0.0
-    status.dismissed_plain = 1.5 * echo.level if echo.margin > -4 and count > 16 else 0.0
+    status.dismissed_plain = 1.5 * echo.level if echo.margin > _ECHO_WORTH_A_LOOK and count > 16 else 0.0
     margin = margins(window, solution.model, solution.fit, memory.floor)
-    report(window, setup, solution, memory.floor, margin, peak, strongest_correlation(solution.fit, count), out)
+    report(window, setup, solution, memory.floor, margin, peak, out)
     _remember(memory, solution, evidence, count, new_count)
+
+
+@routine
+def recall(memory: Memory, count: float, new_count: float) -> tuple[Model, Prior]:
+    status = memory.status[0]
+    model = Model(memory.sources[: status.sources].copy(), memory.coupling[: status.taps].copy(), status.correlated)
+    unshared = max(1 - (count - new_count) / status.held_snapshots, 0.0) if status.held_snapshots else 0.0
+    return model, Prior(memory.information[0], memory.information_mean[0], unshared, status.inflation)
+
+
+@borrower
+def _remember(memory: Memory, solution: Solution, evidence: Evidence, count: float, new_count: float) -> None:
+    status, model = memory.status[0], solution.model
+    if len(model.coupling) < status.taps:
+        forget(memory, 2 * len(model.coupling))
+    status.sources, status.taps, status.correlated = len(model.sources), len(model.coupling), model.correlated
+    for k in range(len(model.sources)):
+        memory.sources[k] = model.sources[k]
+        memory.sources[k].established = True
+    for lag in range(len(model.coupling)):
+        memory.coupling[lag] = model.coupling[lag]
+    if len(model.sources):
+        status.inflation = solution.inflation
+        absorb(memory, solution, evidence, count, new_count)

@@ -32,7 +32,7 @@ def _nodes(width: float, level: float, window: Window) -> int:
     dimensions, power = 0, level * window.live
     while dimensions < _MOST_NODES - 1:
         power *= (width * len(window.weights) / 4 / (2 * dimensions + 3)) ** 2
-        if power < max(_FAINTEST_SPREAD, 0.3 / np.sqrt(window.count)):
+        if power < max(_FAINTEST_SPREAD, 0.3 / np.sqrt(window.snapshots)):
             break
         dimensions += 1
     return dimensions + 1 if dimensions else 0
@@ -64,7 +64,7 @@ def without_spread(window: Window, model: Model, spacing: float) -> Window:
     smear = np.empty(spread.shape, np.complex128)
     couple(spread, model.coupling, window.weights, smear)
 
-    whitened = Window(window.covariance.copy(), window.weights, smear, window.live, 0.0, window.count, window.unit)
+    whitened = Window(window.covariance.copy(), window.weights, smear, window.live, 0.0, window.snapshots, window.unit)
     covariance, power = whitened.covariance, 0.0
     for i in range(total):  # One step of whitening for each row v, which adds v vᴴ to the noise.
         whiten_smear(smear[:i], smear[i : i + 1])
@@ -78,7 +78,7 @@ def without_spread(window: Window, model: Model, spacing: float) -> Window:
                 covariance[m, n] -= smear[i, m] * image[0, n].conjugate() + image[0, m] * smear[i, n].conjugate()
     for m in range(elements):
         power += covariance[m, m].real
-    return Window(covariance, window.weights, smear, window.live, power, window.count, window.unit)
+    return Window(covariance, window.weights, smear, window.live, power, window.snapshots, window.unit)
 
 
 @routine
@@ -101,7 +101,7 @@ def measure_widths(window: Window, early: Complex64, setup: Setup, model: Model,
     if 2 * sources + 2 > window.live:
         return False
     fronts = wavefronts(model.sources, elements, setup.spacing)
-    turned = slopes(model.sources, fronts, setup.spacing, np.bool_(False))
+    turned = slopes(model.sources, fronts, setup.spacing)
     probes = np.zeros((2 * sources, elements), np.complex128)
     for k in range(sources):  # An offset δ from the mean direction puts δ times the source's waveform on ∂a/∂u.
         add_scaled(probes, k, fronts, k, 1 + 0j)
@@ -110,10 +110,10 @@ def measure_widths(window: Window, early: Complex64, setup: Setup, model: Model,
     early_power = 0.0
     for m in range(len(early)):
         early_power += window.weights[m] * early[m, m].real
-    timed = early_power > 0 and window.count >= _LEAST_COUNT_FOR_MOTION
+    timed = early_power > 0 and window.snapshots >= _LEAST_COUNT_FOR_MOTION
     if timed:
-        first_half = split_along(prepare(early, window.weights, window.count / 2), probes, model.coupling)
-    noise = min(noise, noise_without_misfit(whole, window.count))
+        first_half = split_along(prepare(early, window.weights, window.snapshots / 2), probes, model.coupling)
+    noise = min(noise, noise_without_misfit(whole, window.snapshots))
 
     changed = False
     for k in range(sources):
@@ -122,7 +122,7 @@ def measure_widths(window: Window, early: Complex64, setup: Setup, model: Model,
         offset = _waveform_product(whole, slope, k) * (1 / power)
         slope_noise = noise * dot(whole.unmixing, slope, whole.unmixing, slope).real / power
         variance = max(_waveform_product(whole, slope, slope).real / power - abs(offset) ** 2 - slope_noise, 0.0)
-        doubt = 4 * slope_noise / np.sqrt(window.count)
+        doubt = 4 * slope_noise / np.sqrt(window.snapshots)
         measured = np.sqrt(12 * variance) if variance > doubt else 0.0
 
         band, motion = setup.fractional_bandwidth * abs(source.phase_step), 0.0
@@ -130,8 +130,8 @@ def measure_widths(window: Window, early: Complex64, setup: Setup, model: Model,
         if timed:  # The first half's mean direction is a quarter of the way from the centre.
             early_offset = _waveform_product(first_half, slope, k).real / _waveform_product(first_half, k, k).real
             shift = abs(early_offset - offset.real)
-            motion = 4 * shift if shift**2 > 4 * slope_noise / window.count else 0.0
-            plausible_motion = motion * min(np.sqrt(window.count) / 3.5, 3.0)
+            motion = 4 * shift if shift**2 > 4 * slope_noise / window.snapshots else 0.0
+            plausible_motion = motion * min(np.sqrt(window.snapshots) / 3.5, 3.0)
         width = min(1.1 * np.sqrt(12 * (variance + doubt)), np.hypot(band, motion))
         if measured < np.hypot(1.6 * band, plausible_motion):
             width = max(width, measured)

@@ -7,10 +7,9 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from doastream.dsp.array import MAX_ELEMENTS, MIN_ELEMENTS, Real
+from doastream.dsp.array import MAX_ELEMENTS, MIN_ELEMENTS, SPEED_OF_LIGHT_M_PER_S, Real
 from doastream.dsp.options import MAX_TAPS
 
-SPEED_OF_LIGHT_M_PER_S = 299_792_458.0
 MAX_PATHS = 64
 
 

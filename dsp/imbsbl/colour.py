@@ -1,100 +1,19 @@
-"""Real noise and real channels: unequal from one to the next, dead, or coloured by the coupling."""
+"""Noise that is stronger from some directions than from others, because it passed through the coupling."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from doastream.dsp.array import Complex, Complex64, Real
+from doastream.dsp.array import Complex, Real
 from doastream.dsp.compiled import routine
-from doastream.dsp.imbsbl.detection import LONGEST_COUNT, enough_channels
+from doastream.dsp.imbsbl.detection import LONGEST_COUNT
 from doastream.dsp.imbsbl.likelihood import Split, explained_responses
-from doastream.dsp.imbsbl.linalg import add_scaled, adjoint, combine, dot, solve, squared
+from doastream.dsp.imbsbl.linalg import add_scaled, dot, solve, squared
 from doastream.dsp.imbsbl.scan import Scan
 from doastream.dsp.imbsbl.state import Window
-from doastream.dsp.imbsbl.window import LOADING
 
-SILENT_CHANNEL = 1e-6  # Of the mean power.
-WEAK_CHANNEL = 0.15  # Of the signal power that the model expects on it.
 _COLOUR_LAGS = 8  # C Cᴴ of five taps has this many.
 _LONG_ARRAY = 48
 _GREATEST_COLOUR_VARIANCE = 2.5  # Over the mean noise squared.
 _HIGHEST_COLOUR = 9.0  # Over the mean noise.
-_GREATEST_WEIGHT = 4.0  # Of the typical. A channel that a poor model happens to fit would otherwise take over.
-
-
-@routine
-def admit_channels(scatter: Complex64, weights: Real) -> int:
-    """Give each channel that was left out another chance, unless it is silent. Return how many are in."""
-    total, usual, used = 0.0, 0.0, 0
-    for m in range(len(weights)):
-        total += scatter[m, m].real
-        usual, used = usual + weights[m], used + (weights[m] > 0)
-    live = 0
-    for m in range(len(weights)):
-        if not scatter[m, m].real > SILENT_CHANNEL * total / len(weights):
-            weights[m] = 0
-        elif weights[m] == 0:
-            weights[m] = usual / used if used else 1.0
-        live += weights[m] > 0
-    return live
-
-
-@routine
-def channel_powers(window: Window, split: Split, noise: float) -> tuple[Real, Real, Real, Real]:
-    """Return each channel's noise, and the sources' power on it: expected, observed, and the error between them."""
-    size, elements = len(split.basis), len(window.weights)
-    explained = explained_responses(split)
-    noise_in_beams = combine(split.basis, adjoint(split.beam_whitener))
-    noises, expected = np.zeros(elements), np.zeros(elements)
-    observed, error = np.zeros(elements), np.zeros(elements)
-    for m in range(elements):
-        innovation, visible = float(window.covariance[m, m].real), 1.0
-        for j in range(size):
-            innovation -= squared(explained[j, m])
-            visible -= squared(split.basis[j, m])
-            signal = explained[j, m] - noise * noise_in_beams[j, m]
-            expected[m] += squared(signal - split.echoes[j, m])
-            observed[m] += squared(signal)
-            error[m] += squared(split.echoes[j, m])
-        noises[m] = max(innovation / max(visible, 0.05), LOADING) * window.count / max(window.count - size, 1.0)
-    return noises, expected, observed, error
-
-
-@routine
-def can_measure_channels(window: Window, split: Split) -> bool:
-    return enough_channels(window, len(split.basis)) and window.count >= len(split.basis) + 8
-
-
-@routine
-def equalise(window: Window, split: Split, noises: Real) -> bool:
-    """Change the window's weights towards equal noise, if it differs by more than chance. Return whether it did."""
-    if not can_measure_channels(window, split) or split.innovation_noise < 20 * LOADING:
-        return False
-    weights, mean, spread = window.weights, 0.0, 0.0
-    for m in range(len(weights)):
-        if weights[m] > 0:
-            mean += np.log(noises[m]) / window.live
-            spread += np.log(noises[m]) ** 2 / window.live
-    spread -= mean**2
-    by_chance = 1 / (min(window.count, 4 * LONGEST_COUNT) - len(split.basis))
-    if spread < by_chance * (1.15 + 6 * np.sqrt(2 / split.spare)):
-        return False
-    changed = False
-    for m in range(len(weights)):
-        weight = min(
-            weights[m] * np.exp(-0.5 * (1 - by_chance / spread) * (np.log(noises[m]) - mean)), _GREATEST_WEIGHT
-        )
-        changed |= abs(weight - weights[m]) > 0.5 * np.sqrt(by_chance) * weight
-        weights[m] = weight
-    return changed
-
-
-@routine
-def suspect_channels(window: Window, expected: Real, observed: Real, noise: float) -> NDArray[np.bool_]:
-    """Return the channels that lack a signal which would have stood well above the noise."""
-    suspect = np.empty(len(expected), np.bool_)
-    for m in range(len(expected)):
-        suspect[m] = observed[m] < WEAK_CHANNEL * expected[m] and expected[m] * window.count > 25 * noise
-    return suspect
 
 
 @routine
@@ -109,7 +28,7 @@ def _lumpiness(window: Window, split: Split) -> tuple[float, float]:
         for j in range(size):
             add_scaled(row, 0, explained, j, -explained[j, m].conjugate())
         total += dot(row, 0, row, 0).real
-    count = max(window.count - size, 1.0)
+    count = max(window.snapshots - size, 1.0)
     lumpiness = total / (split.spare * split.innovation_noise**2) - 1 - split.spare / count
     return lumpiness, 1.5 / count + 2 * np.sqrt(max(lumpiness, 0.0) / (split.spare * count))
 
@@ -174,7 +93,8 @@ def fit_floor(
     for cell in range(cells):
         floor[cell] = 1
         peak = max(peak, scan.innovation[cell] / noise)
-    if peak > _HIGHEST_COLOUR or (peak - 1) ** 2 * min(window.count, LONGEST_COUNT) < 12 or split.spare < _COLOUR_LAGS:
+    too_flat = (peak - 1) ** 2 * min(window.snapshots, LONGEST_COUNT) < 12
+    if too_flat or peak > _HIGHEST_COLOUR or split.spare < _COLOUR_LAGS:
         return
 
     long_array = elements >= _LONG_ARRAY

@@ -1,0 +1,95 @@
+"""Each reason for distrust is raised by its cause, and explained in the manual."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from doastream.dsp import Flag, Tracker, estimate, most_sources
+from doastream.dsp.flags import ADVICE
+from tests.dsp.scenes import TAPS, plane_waves, receive, tap_error
+
+WAVES = plane_waves(64, [-20, 10])
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(13)
+
+
+def test_every_flag_has_its_cause_and_cure_in_the_manual():
+    manual = (Path(__file__).parents[2] / "docs/trust.md").read_text()
+
+    for flag in Flag:
+        assert f"| `{flag}` | {ADVICE[flag].cause} | {ADVICE[flag].cure} |" in manual
+
+
+def test_swapped_and_uncalibrated_channels_are_a_poor_fit(rng):
+    swapped = receive(rng, WAVES)
+    swapped[[10, 40]] = swapped[[40, 10]]
+    uncalibrated = receive(rng, WAVES, gains=np.exp(2j * np.pi * rng.random(64)))
+
+    assert estimate(swapped).flags == (Flag.POOR_FIT,)
+    assert Flag.POOR_FIT in estimate(uncalibrated).flags
+
+
+@pytest.mark.parametrize("channels", [(17,), (0,), (0, 1, 2, 40, 63)])
+@pytest.mark.parametrize("fault", ["zeros", "noise only", "20 dB down"])
+def test_a_dead_channel_is_named_and_left_out(rng, channels, fault):
+    mask = np.isin(np.arange(64), channels)
+    snapshots = receive(rng, WAVES, gains=~mask if fault == "noise only" else 1)
+    snapshots[mask] *= {"zeros": 0, "noise only": 1, "20 dB down": 0.1}[fault]
+    result = estimate(snapshots)
+
+    assert (result.flags, result.excluded_channels) == ((Flag.DEAD_CHANNEL,), channels)
+    np.testing.assert_allclose(result.angles_deg, [-20, 10], atol=0.02)
+
+
+def test_silence_is_every_channel_dead_and_the_stream_recovers(rng):
+    tracker = Tracker(8)
+    silent = tracker.update(np.zeros((8, 50), complex))
+    after = tracker.update(receive(rng, plane_waves(8, [20]), taps=[1]))
+
+    assert (len(silent.angles_deg), silent.flags, silent.excluded_channels) == (0, (Flag.DEAD_CHANNEL,), (*range(8),))
+    assert (after.angles_deg, after.flags) == (pytest.approx([20], abs=0.3), ())
+
+
+@pytest.mark.parametrize(("angles_deg", "snr_db"), [([-10, 25], 10), ([10, 11], [15, 12])])
+def test_coherent_paths_are_found_and_flagged_and_leave_the_coupling_alone(rng, angles_deg, snr_db):
+    for _ in range(40):  # Their standing waves starve some channels, and those are not dead.
+        result = estimate(receive(rng, plane_waves(64, angles_deg), snr_db, coherent=True))
+
+        np.testing.assert_allclose(result.angles_deg, angles_deg, atol=0.1)
+        assert result.flags == (Flag.COHERENT_PATHS,)
+        assert tap_error(result.coupling, TAPS) < 4 * np.linalg.norm(result.coupling_std)
+
+
+def test_a_source_in_a_null_is_flagged_and_the_null_is_listed(rng):
+    tracker = Tracker(32)  # The gain 1 + 1.1 cos u is nil at ±59.7°.
+    result = tracker.update(receive(rng, plane_waves(32, [0, 55]), 25, 400, [1, 0.55]))
+
+    assert result.flags == (Flag.BLIND_ANGLE,)
+    np.testing.assert_allclose(tracker.coupling_diagnostics().blind_angles_deg, [-59.7, 59.7], atol=0.6)
+
+
+def test_a_source_at_endfire_may_be_at_the_other_end(rng):
+    assert Flag.GRATING_LOBE in estimate(receive(rng, plane_waves(16, [89.5]), taps=[1])).flags
+
+
+def test_a_full_array_and_a_wrong_count_are_flagged(rng):
+    full = estimate(receive(rng, plane_waves(6, [-50, -15, 12, 45]), 20, 1000, [1]))
+    too_few, too_many = (estimate(receive(rng, WAVES), sources=count) for count in (1, 3))
+
+    assert (len(full.angles_deg), full.flags) == (most_sources(6), (Flag.SOURCE_LIMIT,))
+    assert Flag.SOURCE_LIMIT in too_few.flags
+    assert Flag.WEAK_SOURCE in too_many.flags
+
+
+def test_sixteen_snapshots_are_few(rng):
+    assert estimate(receive(rng, WAVES, count=16)).flags == (Flag.FEW_SNAPSHOTS,)
+
+
+def test_a_fit_that_runs_out_of_steps_says_so(rng):
+    hopeless = [receive(rng, plane_waves(16, [0]), 40, gains=np.exp(6.3j * rng.random(16))) for _ in range(40)]
+
+    assert any(Flag.NOT_CONVERGED in estimate(snapshots, sources=8).flags for snapshots in hopeless)
