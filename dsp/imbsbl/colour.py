@@ -111,7 +111,8 @@ def fit_floor(
     if not 0.45 * (peak - 1) ** 2 / elements < explained < _GREATEST_COLOUR_VARIANCE:
         return  # One more source would explain more, or no coupling is this strong.
     lumpiness, error = _lumpiness(window, split)
-    if explained < 0.55 * (lumpiness - 2 * error):
+    share_needed = 0.55 if explained > 0.2 else 0.15  # A mild colour hides little, and much of it is at the ends.
+    if explained < share_needed * (lumpiness - 2 * error):
         return
     for cell in range(cells):
-        floor[cell] = max(curve[cell], 0.0) + 0.35 * np.sqrt(explained) * max(curve[cell], 1.0)
+        floor[cell] = max(curve[cell], 0.0) + (0.05 + 0.35 * np.sqrt(explained)) * max(curve[cell], 1.0)

@@ -149,8 +149,8 @@ def refine(window: Window, setup: Setup, model: Model, prior: Prior) -> Solution
         step, variances, decrement = newton_step(system, model, prior, 0.0, half_beam)
         inflations, inflation = _inflations(system, fit.split.spare, len(step), decrement)
         error = _step_error(fit, system, step, window)
-        ordinary = decrement < 12 * len(step) * inflation
-        if error < 1 and (decrement < 0.3 * inflation or (ordinary and decrement * error < 0.02 * len(step))):
+        tolerance = 0.02 * len(step) * inflation  # Adds 2% to each variance.
+        if error < 1 and decrement * min(max(error, 0.002), 0.2) < tolerance:
             final = _moved(model, setup, step, elements)
             return Solution(final, model, fit, system, variances, inflations, inflation, prior.inflation, True)
 

@@ -24,6 +24,7 @@ FALSE_ALARMS = 1e-5  # Per window.
 LONGEST_COUNT = 5000.0  # No real noise is flat enough for longer windows to lower the threshold, now 9% over it.
 ECHO_ALLOWANCE = np.log(10.0)  # The echo test may err ten times as often, as few dimensions feed it.
 _HYSTERESIS = 6.0  # An established source needs this much less surprise to stay.
+_SPREAD_LEAK = 5e-4
 _WEAKEST_ECHO = 10**-2.3  # Of the total power.
 _WEAKEST_ECHO_APART = 10**-3.3  # The same for the part of it that no other source could stand for.
 
@@ -62,8 +63,13 @@ def enough_channels(window: Window, sources: int) -> bool:
 
 @routine
 def _noise_doubt(window: Window, other_sources: int) -> float:
-    """Return a margin that covers noise unequal by ±2 dB where it cannot be measured. Alone, it makes no peak."""
-    return 1.0 if other_sources == 0 or enough_channels(window, other_sources) else 1.6
+    """Return how many times higher than measured the noise in a beam may be.
+
+    Noise may be unequal by ±2 dB where there are too few channels to tell, which makes peaks only beside a source.
+    And the array's errors let a little of each wide source's spread past the whitening.
+    """
+    unequal = 1.0 if other_sources == 0 or enough_channels(window, other_sources) else 1.6
+    return unequal + _SPREAD_LEAK * window.spread
 
 
 @routine

@@ -69,7 +69,7 @@ def split_along(window: Window, fronts: Complex, coupling: Complex) -> Split:
     couple(fronts, coupling, window.weights, basis)
     whiten_smear(window.smear, basis)
     unmixing = orthonormalise(basis)
-    residual = apply_covariance(window, basis)
+    residual = apply_covariance(window.covariance, basis)
     beams = inner(basis, residual)
     outside = window.power
     for j in range(size):

@@ -55,8 +55,8 @@ def fresh_memory(elements: int, setup: Setup, pooled: PooledCoupling | None) -> 
 
 def pooled_in(memory: Memory) -> PooledCoupling:
     status = memory.status[0]
-    size = 2 * status["taps"]  # With the tap that is measured but not used.
-    information, information_mean = memory.information[0, :size, :size], memory.information_mean[0, :size]
+    size, part = 2 * status["taps"], int(status["drifting_windows"] > 0)  # With the tap that is measured but not used.
+    information, information_mean = memory.information[part, :size, :size], memory.information_mean[part, :size]
     return PooledCoupling(
         int(status["taps"]), information.copy(), information_mean.copy(), float(status["pooled_snapshots"])
     )
@@ -84,7 +84,8 @@ def _load(memory: Memory, pooled: PooledCoupling, measured: int) -> None:
 
 def pooled_posterior(memory: Memory) -> tuple[Complex, Real]:
     """Return the pool's taps, and the covariance of their real and imaginary parts."""
-    size = 2 * (memory.status["taps"][0] - 1)
-    covariance = np.linalg.inv(memory.information[0, :size, :size] + np.diag(TAP_PRECISIONS[:size]))
-    mean = covariance @ memory.information_mean[0, :size]
+    pooled = pooled_in(memory)
+    size = 2 * (pooled.taps - 1)
+    covariance = np.linalg.inv(pooled.information[:size, :size] + np.diag(TAP_PRECISIONS[:size]))
+    mean = covariance @ pooled.information_mean[:size]
     return np.concatenate([[1], mean.view(np.complex128)]), np.asarray(covariance, np.float64)

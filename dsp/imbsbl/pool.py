@@ -12,7 +12,7 @@ from doastream.dsp.imbsbl.linalg import whitener
 from doastream.dsp.imbsbl.state import Memory, Model, Prior, Setup
 
 MEMORY_WINDOWS = 256.0  # Of samples that hold a source. Silence forgets nothing.
-RECENT_WINDOWS = 16.0
+RECENT_WINDOWS = 24.0
 USUAL_TAPS = 5
 JUMP_SIGMAS = 9.0
 _DRIFT_SIGMAS = 2.0  # The recent part scatters half as much as its information says, so this is about 7.
@@ -120,40 +120,53 @@ def _is_sound(information: Real, information_mean: Real) -> bool:
     return True
 
 
+@routine
+def part_in_use(memory: Memory) -> int:
+    """Return which part of the pool stands for the coupling: the recent one while it drifts, or else the whole."""
+    return int(memory.status[0].drifting_windows > 0)
+
+
 @borrower
 def absorb(memory: Memory, solution: Solution, evidence: Evidence, count: float, new_count: float) -> None:
-    """Add a window's evidence to the pool, and shorten the pool's memory while its recent part disagrees with it."""
+    """Add a window's evidence to both parts of the pool. While they disagree, the coupling is drifting."""
     status, (information, information_mean) = memory.status[0], evidence
-    size, share = len(information_mean), new_count / count
-    # Misfit repeats in every window, so a whole memory of such windows is worth no more than one.
-    trust = 1 / (1 + (solution.inflation - 1) * MEMORY_WINDOWS)
     if not (solution.converged and _is_sound(information, information_mean)):
         return
-    # A window pushes out no more than it brings, so neither a poor nor a faint one erodes what is known.
-    held = brought = 1e-30
-    for i in range(size):
-        held += abs(memory.information[0, i, i])
-        brought += trust * abs(information[i, i])
-    length = 2 * RECENT_WINDOWS if status.drifting_windows > 0 else MEMORY_WINDOWS
-    ageing = share * min(1.0, 2 * length * brought / held)
+    size, share, used = len(information_mean), new_count / count, part_in_use(memory)
+    # Misfit repeats in every window, so a whole memory of such windows is worth no more than one.
+    trust = 1 / (1 + (solution.inflation - 1) * MEMORY_WINDOWS)
+    brought = trust * _trace(information, size)
     for part in range(2):
-        kept = np.exp(-ageing / (RECENT_WINDOWS if part else length))
+        # A window pushes out no more than it brings, so neither a poor nor a faint one erodes what is known.
+        length = RECENT_WINDOWS if part else MEMORY_WINDOWS
+        kept = np.exp(-share * min(1 / length, 2 * brought / _trace(memory.information[part], size)))
         for i in range(size):
             memory.information_mean[part, i] *= kept
             memory.information_mean[part, i] += share * trust * information_mean[i]
             for j in range(size):
-                memory.information[part, i, j] = (
-                    kept * memory.information[part, i, j] + share * trust * information[i, j]
-                )
+                memory.information[part, i, j] *= kept
+                memory.information[part, i, j] += share * trust * information[i, j]
+        if part == used:
+            status.held_snapshots = min(status.held_snapshots * kept + new_count, length * count)
     status.pooled_snapshots += new_count
-    status.held_snapshots = status.held_snapshots * np.exp(-ageing / length) + new_count
-    status.drifting_windows -= share
     status.changed_windows -= share
 
-    if disagreement(Evidence(memory.information[1], memory.information_mean[1]), solution.model, 1.0) > _DRIFT_SIGMAS:
-        status.drifting_windows = MEMORY_WINDOWS
-        status.held_snapshots = max(status.held_snapshots / 2, count)
-        for i in range(size):
-            memory.information_mean[0, i] = (memory.information_mean[0, i] + memory.information_mean[1, i]) / 2
-            for j in range(size):
-                memory.information[0, i, j] = (memory.information[0, i, j] + memory.information[1, i, j]) / 2
+    other = Evidence(memory.information[1 - used], memory.information_mean[1 - used])
+    surer = _trace(other.information, size) / _trace(memory.information[used], size)
+    if disagreement(other, solution.model, max(surer, 1.0)) > _DRIFT_SIGMAS:
+        status.drifting_windows = 4 * RECENT_WINDOWS
+    elif used:
+        status.drifting_windows -= share
+        if status.drifting_windows <= 0:  # The long memory starts again from where the coupling has come to rest.
+            for i in range(size):
+                memory.information_mean[0, i] = memory.information_mean[1, i]
+                for j in range(size):
+                    memory.information[0, i, j] = memory.information[1, i, j]
+
+
+@routine
+def _trace(matrix: Real, size: int) -> float:
+    total = 1e-30
+    for i in range(size):
+        total += abs(matrix[i, i])
+    return total

@@ -17,6 +17,7 @@ _MOST_CLAIMED_POWER = 10.0  # Of that received. Beyond it, the sources mostly ca
 _STRONGEST_TAP = 1.5
 BLIND_GAIN = 0.1  # In power.
 _COHERENT = 0.5  # Squared correlation.
+_PLAINLY_THERE = 10.0  # Nats beyond the threshold.
 _FEW_SNAPSHOTS = 16
 
 # A report is one table, because each array that crosses into Python costs as much as a tenth of a small fit.
@@ -64,7 +65,10 @@ def report(
         # Errors of phase move a bearing and errors of gain do not, so the misfit is taken to be all phase.
         inflation = (2 * solution.inflations[k] - 1) * max(floor_at(floor, source.phase_step), 1.0)
         gain = squared(coupled_gain(model.coupling, source.phase_step))
-        claimed_power += gain * fit.powers[k]
+        # The power was solved for the taps before the last step.
+        gain_before = squared(coupled_gain(solution.linearised_at.coupling, source.phase_step))
+        power = fit.powers[k] * (gain_before + 0.01) / (gain + 0.01)
+        claimed_power += gain * power
         std = np.sqrt(solution.variances[k] * inflation) if solution.variances[k] > 0 else np.pi
         distance = distance_std = np.inf
         if source.near:
@@ -94,7 +98,7 @@ def report(
             place -= 1
         out[ANGLE_DEG, place] = np.degrees(angle)
         out[ANGLE_STD_DEG, place] = np.degrees(max(abs(angle) - inner_end, outer_end - abs(angle)))
-        out[SNR_DB, place] = 10 * np.log10(fit.powers[k] / mean_noise)
+        out[SNR_DB, place] = 10 * np.log10(power / mean_noise)
         out[RANGE, place], out[RANGE_STD, place] = distance, distance_std
         shown += 1
 
@@ -106,14 +110,19 @@ def report(
             (solution.variances[first] + solution.variances[first + 1]) * solution.tap_inflation
         )
     misfit = misfit_share(fit.split, window.snapshots)
+    unphysical = claimed_power > _MOST_CLAIMED_POWER or strongest_tap > _STRONGEST_TAP
+    left_out = leftover.margin > _PLAINLY_THERE and leftover.level * fit.noise > POOR_FIT_SHARE * window.power
+    at_limit = sources >= max(min(setup.most_sources, 2 * window.live // 3), 2)
+    if setup.sources:
+        at_limit = leftover.margin > 0
     raised = (  # In the order of FLAGS.
-        misfit > POOR_FIT_SHARE or claimed_power > _MOST_CLAIMED_POWER or strongest_tap > _STRONGEST_TAP,
+        misfit > POOR_FIT_SHARE or unphysical or (left_out and not at_limit),
         window.live < elements,
         strongest_correlation(fit, window.snapshots) > _COHERENT,
         aliased,
         blind,
         not solution.converged,
-        leftover.margin > 0 if setup.sources else sources >= max(min(setup.most_sources, 2 * window.live // 3), 2),
+        at_limit,
         weak,
         window.snapshots <= max(_FEW_SNAPSHOTS, 2 * sources),
     )

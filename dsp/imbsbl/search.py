@@ -10,7 +10,7 @@ from doastream.dsp.imbsbl.curvature import choose_near, focus_newest, sidesteppe
 from doastream.dsp.imbsbl.descent import Solution, prior_cost, refine
 from doastream.dsp.imbsbl.detection import EVERYWHERE, Peak, find_peaks, margins
 from doastream.dsp.imbsbl.edits import uncoupled, with_source, with_taps, without_source
-from doastream.dsp.imbsbl.likelihood import Split, cost_rise, needs_full_covariance
+from doastream.dsp.imbsbl.likelihood import Split, cost_rise, misfit_share, needs_full_covariance
 from doastream.dsp.imbsbl.pool import choose_taps
 from doastream.dsp.imbsbl.responses import wrapped
 from doastream.dsp.imbsbl.scan import Scan, scan_residual
@@ -20,6 +20,7 @@ from doastream.dsp.imbsbl.window import prepare
 
 _BENEFIT_OF_DOUBT = 8.5  # Nats. Echoes mask each other, so one that is this short of the threshold is still tried.
 _MOST_DOUBTFUL = 4
+_HOPELESS_MISFIT, _MOST_HOPELESS = 0.25, 8  # Additions that leave this much misfit. Few rooms have so many echoes.
 _OBVIOUS_LEVEL = 1.6  # Noise that differs by a few dB between channels makes no peak this high.
 _SIDESTEPS_ELEMENTS = np.array([-2.6, -1.3, 1.3, 2.6])
 
@@ -40,8 +41,8 @@ def search(
     Each round refines the model and then makes one change: the first that the evidence asks for. Budgets keep any
     kind of change from going back and forth.
     """
-    growing, retry_taps, retry_place, doubtful = True, False, False, 0
-    reshapings, widenings, reweighings, retappings, additions = 3, 3, 6, setup.most_taps, setup.most_sources + 4
+    growing, retry_taps, retry_place, doubtful, hopeless = True, False, False, 0, 0
+    reshapings, widenings, reweighings, retappings, additions = 3, 6, 6, setup.most_taps, setup.most_sources + 4
     while True:
         window = without_spread(plain, model, setup.spacing)
         solution = refine(window, setup, model, prior)
@@ -50,6 +51,7 @@ def search(
                 solution = _cheaper(window, setup, prior, solution, uncoupled(model.sources, len(model.coupling)))
             for shift in _SIDESTEPS_ELEMENTS[: len(_SIDESTEPS_ELEMENTS) * retry_place]:
                 solution = _cheaper(window, setup, prior, solution, sidestepped(model, setup, shift))
+        stale_spread = len(window.smear) > 0 and _taps_differ(model, solution.model)
         model, fit, retry_taps, retry_place = solution.model, solution.fit, False, False
         sources = len(model.sources)
         scan = scan_residual(window, fit.split, turns)
@@ -63,7 +65,7 @@ def search(
             continue
         if growing and widenings and _may_be_wide(setup, model, peak, len(window.weights)):
             widenings -= 1
-            if measure_widths(plain, early, setup, model, fit.noise):
+            if measure_widths(plain, early, setup, model, fit.noise) or (stale_spread and peak.margin > 0):
                 continue
         if growing and reweighings and not obvious and reweigh(scatter, window, model, fit, setup.spacing):
             plain, reweighings = prepare(scatter, window.weights, window.snapshots), reweighings - 1
@@ -73,7 +75,7 @@ def search(
         candidate, asked_for = peak if peak.margin > 0 else echo, False
         if setup.sources:
             candidate, asked_for = _candidate_for_count(window, setup, model, fit.split, scan, floor)
-        room = additions > 0 and sources < setup.most_sources and fit.split.spare > 1
+        room = additions > 0 and hopeless < _MOST_HOPELESS and sources < setup.most_sources and fit.split.spare > 1
         promising = candidate.margin > (-_BENEFIT_OF_DOUBT if doubtful < _MOST_DOUBTFUL else 0.0)
         growing = growing and (asked_for or (room and promising))
         if growing:
@@ -82,7 +84,8 @@ def search(
                 plain, reweighings = prepare(scatter, window.weights, window.snapshots), max(reweighings, 2)
             focus_newest(without_spread(plain, model, setup.spacing), setup, model, turns)
             retry_taps, retry_place = sources > 0, model.sources[-1].near
-            reshapings, widenings, additions, doubtful = 3, 3, additions - 1, doubtful + (candidate.margin <= 0)
+            reshapings, widenings, additions, doubtful = 3, 6, additions - 1, doubtful + (candidate.margin <= 0)
+            hopeless += misfit_share(fit.split, window.snapshots) > _HOPELESS_MISFIT
             continue
 
         # Last, drop what does not belong, and settle the finer choices.
@@ -105,6 +108,14 @@ def _cheaper(window: Window, setup: Setup, prior: Prior, best: Solution, start: 
     other = refine(window, setup, start, prior)
     rise = cost_rise(best.fit, other.fit, window.snapshots)
     return other if rise + prior_cost(other.model, prior) < prior_cost(best.model, prior) else best
+
+
+@routine
+def _taps_differ(first: Model, second: Model) -> bool:
+    distance = 0.0
+    for lag in range(len(first.coupling)):
+        distance += abs(first.coupling[lag] - second.coupling[lag])
+    return distance > 0.01
 
 
 @routine

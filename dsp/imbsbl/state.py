@@ -60,6 +60,7 @@ class Window(NamedTuple):
     covariance: Complex64  # (elements, elements)
     weights: Real  # (elements,); 0 leaves a channel out.
     smear: Complex  # Rows r. After the weights, each takes x to x - r rᴴ x; together they whiten wide sources' spread.
+    spread: float  # The power of that spread, over the noise in one dimension.
     live: int  # Channels in use.
     power: float  # tr R.
     snapshots: float  # T, counting only those that are independent.
@@ -89,5 +90,5 @@ class Memory(NamedTuple):
     coupling: Complex  # Room for the most taps.
     weights: Real  # (elements,)
     floor: Real  # The noise in each cell of the scan, over its mean.
-    information: Real  # (2, parameters, parameters): the pool, then its recent part.
+    information: Real  # (2, parameters, parameters): the whole pool, then its recent part.
     information_mean: Real  # (2, parameters)

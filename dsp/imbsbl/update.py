@@ -15,6 +15,7 @@ from doastream.dsp.imbsbl.pool import (
     absorb,
     disagreement,
     forget,
+    part_in_use,
     window_evidence,
 )
 from doastream.dsp.imbsbl.report import POOR_FIT_SHARE, Report, report, report_silence
@@ -110,7 +111,8 @@ def review(
         if sound and disagreement(free_evidence, model, free.inflation) > JUMP_SIGMAS:
             window, solution, evidence = free_window, free, free_evidence
             forget(memory, 0)
-            status.held_snapshots, status.changed_windows, status.windows_to_search = 0.0, 2 * RECENT_WINDOWS, 0
+            status.held_snapshots = status.drifting_windows = 0.0
+            status.changed_windows, status.windows_to_search = RECENT_WINDOWS, 0
 
     split = solution.fit.split
     peak, echo = find_peaks(window, setup, split, scan_residual(window, split, turns), memory.floor, EVERYWHERE)
@@ -127,7 +129,8 @@ def recall(memory: Memory, count: float, new_count: float) -> tuple[Model, Prior
     status = memory.status[0]
     model = Model(memory.sources[: status.sources].copy(), memory.coupling[: status.taps].copy(), status.correlated)
     unshared = max(1 - (count - new_count) / status.held_snapshots, 0.0) if status.held_snapshots else 0.0
-    return model, Prior(memory.information[0], memory.information_mean[0], unshared, status.inflation)
+    part = part_in_use(memory)
+    return model, Prior(memory.information[part], memory.information_mean[part], unshared, status.inflation)
 
 
 @borrower

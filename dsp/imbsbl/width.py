@@ -18,6 +18,7 @@ from doastream.dsp.imbsbl.state import SOURCE, Model, Setup, Window
 from doastream.dsp.imbsbl.window import apply_covariance, prepare, whiten_smear
 
 _MOST_NODES = 12
+_GREATEST_GAIN = 6.0  # That coupling gives a direction, in power.
 _FAINTEST_SPREAD = 0.01  # Of the noise, in any one dimension.
 _LEAST_COUNT_FOR_MOTION = 32  # With fewer snapshots, a close pair's centre wanders as a moving source does.
 _UNSEEN_MOTION_BEAMS = 0.15  # Granted where the halves cannot be compared.
@@ -29,7 +30,7 @@ def _nodes(width: float, level: float, window: Window) -> int:
 
     Dimension n holds x²ⁿ / ((2n + 1)!!)² of the source's power, where x is the phase of the smear's edge at the ends.
     """
-    dimensions, power = 0, level * window.live
+    dimensions, power = 0, _GREATEST_GAIN * level * window.live
     while dimensions < _MOST_NODES - 1:
         power *= (width * len(window.weights) / 4 / (2 * dimensions + 3)) ** 2
         if power < max(_FAINTEST_SPREAD, 0.3 / np.sqrt(window.snapshots)):
@@ -64,21 +65,22 @@ def without_spread(window: Window, model: Model, spacing: float) -> Window:
     smear = np.empty(spread.shape, np.complex128)
     couple(spread, model.coupling, window.weights, smear)
 
-    whitened = Window(window.covariance.copy(), window.weights, smear, window.live, 0.0, window.snapshots, window.unit)
-    covariance, power = whitened.covariance, 0.0
+    covariance, power, spread_power = window.covariance.copy(), 0.0, 0.0
+    for i in range(total):
+        spread_power += dot(smear, i, smear, i).real
     for i in range(total):  # One step of whitening for each row v, which adds v vᴴ to the noise.
         whiten_smear(smear[:i], smear[i : i + 1])
         norm = np.sqrt(1 + dot(smear, i, smear, i).real)
         for m in range(elements):
             smear[i, m] /= np.sqrt(norm * (norm + 1))
-        image = apply_covariance(whitened, smear[i : i + 1])
+        image = apply_covariance(covariance, smear[i : i + 1])
         add_scaled(image, 0, smear, i, -dot(smear, i, image, 0) / 2)
         for m in range(elements):
             for n in range(elements):
                 covariance[m, n] -= smear[i, m] * image[0, n].conjugate() + image[0, m] * smear[i, n].conjugate()
     for m in range(elements):
         power += covariance[m, m].real
-    return Window(covariance, window.weights, smear, window.live, power, window.snapshots, window.unit)
+    return Window(covariance, window.weights, smear, spread_power, window.live, power, window.snapshots, window.unit)
 
 
 @routine

@@ -36,14 +36,14 @@ def prepare(scatter: Complex64, weights: Real, count: float) -> Window:
                     covariance[n, m] = complex(real, -imag)
     for m in range(elements):
         covariance[m, m] = np.float64(scale[m]) ** 2 * scatter[m, m].real + LOADING * (weights[m] > 0)
-    return Window(covariance, weights, np.empty((0, elements), np.complex128), live, float(live), count, unit)
+    return Window(covariance, weights, np.empty((0, elements), np.complex128), 0.0, live, float(live), count, unit)
 
 
 @routine
-def apply_covariance(window: Window, vectors: Complex) -> Complex:
+def apply_covariance(covariance: Complex64, vectors: Complex) -> Complex:
     """Return R V. Each complex product is written as two real ones, which vectorise without shuffles."""
     elements = vectors.shape[1]
-    parts = window.covariance.view(np.float32)
+    parts = covariance.view(np.float32)
     for_real, for_imag = np.empty(2 * elements, np.float32), np.empty(2 * elements, np.float32)
     result = np.empty((len(vectors), elements), np.complex128)
     for k in range(len(vectors)):

@@ -135,7 +135,9 @@ def test_the_coupling_diagnostics_describe_the_true_array(settled):
     assert (np.abs(found.phase_deg - np.degrees(np.angle(TAPS))) <= 4 * found.phase_std_deg).all()
     np.testing.assert_allclose(10 ** (found.gain_db / 20), middle_element_gain, atol=0.04)
     assert found.condition_number == pytest.approx(np.linalg.cond(toeplitz(TAPS, 64)), rel=0.2)
-    assert found.misfit < 0.001 < 0.005 < found.misfit_without_coupling
+    coupled = toeplitz(TAPS, 64) @ WAVES
+    unexplained = np.linalg.lstsq(WAVES, coupled)[1].sum() / np.linalg.norm(coupled) ** 2
+    assert (found.misfit, found.misfit_without_coupling) == pytest.approx((0, unexplained), abs=0.002)
     assert tap_error(found.history[-1], TAPS) < tap_error(found.history[0], TAPS)
     assert (fresh.state, fresh.determined) == (CouplingState.LEARNING, pytest.approx(0, abs=1e-9))
     assert found.determined > 0.9
