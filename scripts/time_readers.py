@@ -1,5 +1,7 @@
 """Time each file reader beside its floor: reading the same bytes, and one `cherk` for each 4096 snapshots.
 
+A compressed file's floor is its own library's reader, in place of the plain read.
+
 Run it from the top of the checkout: `python -m scripts.time_readers [ELEMENTS] [MIB]`.
 """
 
@@ -9,7 +11,9 @@ import time
 from functools import partial
 from pathlib import Path
 
+import h5py
 import numpy as np
+import scipy.io
 from scipy.linalg.blas import cherk
 from threadpoolctl import threadpool_limits
 
@@ -19,6 +23,12 @@ from tests.clients.captures import as_int16, opened, save_every_way, scene, writ
 
 BLOCK_SNAPSHOTS = 4096
 REPEATS = 5
+UNPACKERS = {
+    "packed.npz": lambda path: np.load(path)["iq"],
+    "tall.mat": scipy.io.loadmat,
+    "wide73.mat": lambda path: h5py.File(path)["rx"][...],
+    "tall73.mat": lambda path: h5py.File(path)["rx"][...],
+}
 
 
 def floor(paths, x):
@@ -26,6 +36,9 @@ def floor(paths, x):
     block = np.asfortranarray(x[:, :BLOCK_SNAPSHOTS])
     buffer = bytearray(block.nbytes)
     for path in paths:
+        if path.name in UNPACKERS:
+            UNPACKERS[path.name](path)
+            continue
         with path.open("rb", buffering=0) as file:
             while file.readinto(buffer):
                 pass

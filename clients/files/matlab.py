@@ -6,7 +6,6 @@ truncated one.
 
 import math
 import struct
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,7 @@ from numpy.typing import NDArray
 from doastream.clients.files.matrix import Matrix, choose_variable
 from doastream.clients.files.options import FileOptions
 from doastream.clients.files.recording import Recording
-from doastream.clients.files.region import COPY_BYTES, Region
+from doastream.clients.files.region import Region
 from doastream.clients.files.sample_types import from_parts
 from doastream.clients.files.samples import Samples, stored
 
@@ -58,22 +57,13 @@ def _elements(region: Region, order: str) -> Iterator[_Element]:
         region = region.part(8 + size + (0 if code == _COMPRESSED else -size % 8))
 
 
-def _inflated(region: Region) -> Iterator[bytes]:
-    inflater = zlib.decompressobj()
-    for start in range(0, region.size, COPY_BYTES):
-        waiting = region.part(start, COPY_BYTES).read()
-        while not inflater.eof and (piece := inflater.decompress(waiting, COPY_BYTES)):
-            yield piece
-            waiting = inflater.unconsumed_tail
-
-
 def _fields(variable: _Element, order: str, *, whole: bool) -> Iterator[_Element]:
     """Return a variable's flags, dimensions and name, then its real and its imaginary parts."""
     if variable.code == _MATRIX:
         return _elements(variable.content, order)
     if whole:
-        return _elements(Region.of_pieces(_inflated(variable.content)).part(8), order)
-    opening = next(_inflated(variable.content.part(0, _MAX_DESCRIPTION_BYTES)), b"")
+        return _elements(Region.of_pieces(variable.content.inflated()).part(8), order)
+    opening = next(variable.content.part(0, _MAX_DESCRIPTION_BYTES).inflated(), b"")
     return _elements(Region.of_pieces([opening]).part(8), order)
 
 

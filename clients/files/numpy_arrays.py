@@ -2,9 +2,9 @@
 
 import io
 import math
-import struct
 import tokenize
 import zipfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,9 @@ from doastream.clients.files.recording import Recording
 from doastream.clients.files.region import COPY_BYTES, Region
 from doastream.clients.files.sample_types import SampleType
 from doastream.clients.files.samples import stored
+from doastream.clients.files.zip_members import member_at, walk
 
 _MAX_HEADER_BYTES = 16384
-_ZIP_LOCAL_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of the name and the extra field.
 
 
 def read_npy(path: Path, options: FileOptions, alone: bool) -> list[Recording]:
@@ -28,26 +28,43 @@ def read_npy(path: Path, options: FileOptions, alone: bool) -> list[Recording]:
 
 def read_npz(path: Path, options: FileOptions, alone: bool) -> list[Recording]:
     try:
+        if not zipfile.is_zipfile(path):
+            return [_read_truncated_npz(path, options, alone)]
         with zipfile.ZipFile(path) as archive:
             members = {info.filename[:-4]: info for info in archive.infolist() if info.filename.endswith(".npy")}
-            complex_shapes = {}
+            openings = {}
             for name, info in members.items():
                 with archive.open(info) as member:
-                    shape, _, dtype, _ = _header(member.read(_MAX_HEADER_BYTES))
-                if dtype.kind == "c":
-                    complex_shapes[name] = shape
-            name = choose_variable(complex_shapes, members, options.variable)
+                    openings[name] = member.read(_MAX_HEADER_BYTES)
+            name = _choose_array(openings, options)
             region = _member_region(path, archive, members[name])
     except (zipfile.BadZipFile, RuntimeError) as error:  # RuntimeError: encrypted, or an unknown compression.
         raise ValueError(f"it is truncated, damaged or not a .npz file ({error})") from error
     return [_read_array(path, f"NumPy array {name!r}", region, options, alone)]
 
 
+def _read_truncated_npz(path: Path, options: FileOptions, alone: bool) -> Recording:
+    members = {each.name[:-4]: each for each in walk(Region.of_file(path)) if each.name.endswith(".npy")}
+    if not members:
+        raise zipfile.BadZipFile("it begins with no array")
+    openings = {name: member.opening(_MAX_HEADER_BYTES) for name, member in members.items()}
+    try:
+        name = _choose_array(openings, options)
+    except ValueError as error:
+        raise ValueError(f"it is truncated, and as far as it goes, {error}") from error
+    recording = _read_array(path, f"NumPy array {name!r}", members[name].unpacked(), options, alone)
+    return replace(recording, notes=[*recording.notes, "truncated: any arrays after the cut are missing"])
+
+
+def _choose_array(openings: dict[str, bytes], options: FileOptions) -> str:
+    headers = {name: _header(opening) for name, opening in openings.items()}
+    complex_shapes = {name: shape for name, (shape, _, dtype, _) in headers.items() if dtype.kind == "c"}
+    return choose_variable(complex_shapes, openings, options.variable)
+
+
 def _member_region(path: Path, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Region:
     if info.compress_type == zipfile.ZIP_STORED:
-        entry = Region.of_file(path).part(info.header_offset)
-        lengths = _ZIP_LOCAL_HEADER.unpack(entry.part(0, _ZIP_LOCAL_HEADER.size).read())
-        return entry.part(_ZIP_LOCAL_HEADER.size + sum(lengths), info.file_size)
+        return member_at(Region.of_file(path).part(info.header_offset), info.file_size).content
     with archive.open(info) as member:
         return Region.of_pieces(iter(partial(member.read, COPY_BYTES), b""))
 

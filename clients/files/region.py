@@ -2,7 +2,8 @@
 
 import tempfile
 import weakref
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,14 +15,12 @@ from numpy.typing import NDArray
 COPY_BYTES = 1 << 20
 
 
-class Unpacked:
-    """A compressed array, written to a nameless temporary file so that it can be read in any order."""
+class OpenFile:
+    """A file that stays open for as long as a region refers to it."""
 
-    def __init__(self, pieces: Iterable[bytes]) -> None:
-        self.file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self.file.close)
-        self.file.writelines(pieces)
-        self.size = self.file.tell()
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file = file
+        weakref.finalize(self, file.close)
 
     def open(self, mode: str, buffering: int) -> nullcontext[IO[bytes]]:
         return nullcontext(self.file)
@@ -29,7 +28,7 @@ class Unpacked:
 
 @dataclass(frozen=True)
 class Region:
-    source: Path | Unpacked
+    source: Path | OpenFile
     offset: int
     size: int
 
@@ -39,8 +38,16 @@ class Region:
 
     @classmethod
     def of_pieces(cls, pieces: Iterable[bytes]) -> "Region":
-        unpacked = Unpacked(pieces)
-        return cls(unpacked, 0, unpacked.size)
+        """Write what was unpacked to a nameless temporary file, so that it can be read in any order."""
+        unpacked = OpenFile(tempfile.TemporaryFile())  # noqa: SIM115
+        unpacked.file.writelines(pieces)
+        return cls(unpacked, 0, unpacked.file.tell())
+
+    def held_open(self) -> "Region":
+        """Return the same bytes, without the cost of opening their file for each read."""
+        if isinstance(self.source, OpenFile):
+            return self
+        return Region(OpenFile(self.source.open("rb", buffering=0)), self.offset, self.size)
 
     def part(self, start: int, size: int | None = None) -> "Region":
         """Return the bytes from `start` on, or as many of `size` as are there."""
@@ -48,17 +55,28 @@ class Region:
         left = self.size - start
         return Region(self.source, self.offset + start, left if size is None else max(min(size, left), 0))
 
-    def rows(self, starts: Iterable[int], size: int) -> NDArray[np.uint8]:
-        """Read `size` bytes from each start, into one row each."""
-        starts = list(starts)
-        rows = np.empty((len(starts), size), np.uint8)
-        # Opened for each read, because a file per channel would otherwise pass the limit on open files.
+    def fill(self, rows: Iterable[NDArray[np.uint8]], starts: Iterable[int]) -> None:
+        """Fill each row with the bytes from its start on."""
         with self.source.open("rb", buffering=0) as file:
             for start, row in zip(starts, rows, strict=True):
                 file.seek(self.offset + start)
-                if file.readinto(row) != size:  # type: ignore[attr-defined]
+                if file.readinto(row) != len(row):  # type: ignore[attr-defined]
                     raise OSError("it became shorter while it was being read")
+
+    def rows(self, starts: Sequence[int], size: int) -> NDArray[np.uint8]:
+        """Read `size` bytes from each start, into one row each."""
+        rows = np.empty((len(starts), size), np.uint8)
+        self.fill(rows, starts)
         return rows
 
     def read(self) -> bytes:
         return self.rows([0], self.size).tobytes()
+
+    def inflated(self, window_bits: int = zlib.MAX_WBITS) -> Iterator[bytes]:
+        """Yield, in pieces, as much as these deflated bytes hold, even if they stop short."""
+        inflater = zlib.decompressobj(window_bits)
+        for start in range(0, self.size, COPY_BYTES):
+            waiting = self.part(start, COPY_BYTES).read()
+            while not inflater.eof and (piece := inflater.decompress(waiting, COPY_BYTES)):
+                yield piece
+                waiting = inflater.unconsumed_tail

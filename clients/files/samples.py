@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ class Samples:
     snapshots: int
     read: Callable[[int, int], NDArray[Any]]  # (start, stop) to fresh CF32 or CI16 items, (snapshots, elements).
     full_scale: float | None = None  # As in a block.
+    plain: tuple[Region, SampleType] | None = None  # Set if `read` only decodes these interleaved bytes.
 
 
 def in_memory(items: NDArray[Any], full_scale: float | None = None) -> Samples:
@@ -26,7 +28,8 @@ def in_memory(items: NDArray[Any], full_scale: float | None = None) -> Samples:
 
 
 def interleaved(region: Region, kind: SampleType, elements: int) -> Samples:
-    return replace(stored(region, kind.size, kind.decode, elements, stretch=1), full_scale=kind.full_scale)
+    samples = stored(region, kind.size, kind.decode, elements, stretch=1)
+    return replace(samples, full_scale=kind.full_scale, plain=(region, kind))
 
 
 def stored(region: Region, item_bytes: int, decode: Decode, elements: int, stretch: int) -> Samples:
@@ -52,21 +55,30 @@ def stored(region: Region, item_bytes: int, decode: Decode, elements: int, stret
     return Samples(elements, slabs * stretch + in_last_channel, read)
 
 
-def side_by_side(parts: Sequence[Samples]) -> Samples:
-    """Return the channels of all the parts, for as long as every one lasts."""
+def side_by_side(parts: Sequence[Samples], open_files: int) -> Samples:
+    """Return the channels of all the parts, for as long as every one lasts. It may keep this many files open."""
     elements = sum(part.elements for part in parts)
-    item = CI16 if all(part.read(0, 1).dtype == CI16 for part in parts) else CF32
-
-    def read(start: int, stop: int) -> NDArray[Any]:
-        rows, row = np.empty((elements, stop - start), item), 0
-        for part in parts:
-            piece = part.read(start, stop)
-            rows[row : row + part.elements] = (piece if piece.dtype == item else as_complex(piece)).T
-            row += part.elements
-        return rows.T
-
     full_scale = parts[0].full_scale if len({part.full_scale for part in parts}) == 1 else None
+    plain = [part.plain for part in parts if part.plain]
+    if len(plain) == elements == len(parts) and len({kind for _, kind in plain}) == 1:
+        regions = [region.held_open() if place < open_files else region for place, (region, _) in enumerate(plain)]
+        read = partial(_read_channels, regions, plain[0][1])
+    else:
+        read = partial(_read_parts, parts, CI16 if all(part.read(0, 1).dtype == CI16 for part in parts) else CF32)
     return Samples(elements, min(part.snapshots for part in parts), read, full_scale)
+
+
+def _read_channels(regions: Sequence[Region], kind: SampleType, start: int, stop: int) -> NDArray[Any]:
+    """Read files of one channel and one type straight into one array, and decode them together."""
+    rows = np.empty((len(regions), (stop - start) * kind.size), np.uint8)
+    for region, row in zip(regions, rows, strict=True):
+        region.fill([row], [start * kind.size])
+    return kind.decode(rows).T
+
+
+def _read_parts(parts: Sequence[Samples], item: np.dtype[Any], start: int, stop: int) -> NDArray[Any]:
+    pieces = (part.read(start, stop) for part in parts)
+    return np.concatenate([(piece if piece.dtype == item else as_complex(piece)).T for piece in pieces]).T
 
 
 def scaled(samples: Samples, factor: complex) -> Samples:

@@ -201,7 +201,7 @@ def test_a_truncated_file_gives_its_whole_snapshots_and_says_so(tmp_path, name, 
     assert "truncated" in recording.summary
 
 
-@pytest.mark.parametrize("name", ["major.bin", "packed.npz", "wide73.mat"])
+@pytest.mark.parametrize("name", ["major.bin", "wide73.mat"])
 def test_a_truncated_file_that_cannot_be_saved_says_why(tmp_path, name):
     paths, options = save_every_way(tmp_path, X)[name]
     paths[-1].write_bytes(paths[-1].read_bytes()[:-40])
@@ -234,6 +234,35 @@ def test_wav_variants(tmp_path, form, subtype):
 
     np.testing.assert_array_equal(joined(recording.blocks(400)), X)
     assert (recording.sample_rate_hz, recording.notes) == (96000, [])
+
+
+@pytest.mark.parametrize("form", ["WAV", "WAVEX", "RF64"])
+@pytest.mark.parametrize("subtype", ["PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE"])
+def test_a_wav_file_that_its_recorder_never_closed(tmp_path, form, subtype):
+    with soundfile.SoundFile(tmp_path / "open.wav", "w", 96000, 8, subtype, format=form) as recorder:
+        recorder.write(as_int16(X) if subtype.startswith("PCM") else as_int16(X) / 32768)
+        (tmp_path / "x.wav").write_bytes((tmp_path / "open.wav").read_bytes()[:-1])
+
+    recording = opened(tmp_path / "x.wav")
+
+    np.testing.assert_array_equal(joined(recording.blocks(400)), X[:, :-1])
+    assert "truncated" in recording.summary
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_a_truncated_npz_gives_its_whole_snapshots(tmp_path, save):
+    save(path := tmp_path / "x.npz", fs=1e6, first=X, iq=np.asfortranarray(X))
+    intact = path.read_bytes()
+    for kept, least in ((len(intact) - 40, 1500), (len(intact) * 3 // 4, 600)):
+        path.write_bytes(intact[:kept])
+        recording = opened(path, variable="iq")
+
+        assert least <= recording.snapshots <= least + 300
+        np.testing.assert_array_equal(joined(recording.blocks()), X[:, : recording.snapshots])
+        assert "truncated" in recording.summary
+    path.write_bytes(intact[: len(intact) // 4])
+    with pytest.raises(ValueError, match=r"truncated.*no variable 'iq'"):
+        opened(path, variable="iq")
 
 
 def test_mistakes_name_their_cause(tmp_path, monkeypatch):
