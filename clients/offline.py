@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from threadpoolctl import threadpool_limits
 
+from doastream.clients.files.geometry import with_geometry
 from doastream.clients.files.recording import Recording
 from doastream.service.messages.block import Block
 from doastream.service.messages.estimate import EstimateMessage
@@ -26,9 +27,7 @@ class OfflineRun:
 
     @property
     def pipeline_settings(self) -> PipelineSettings:
-        """The settings, with the file's own geometry unless they state a spacing."""
-        from_file = {"spacing_m": self.recording.spacing_m} if self.settings.spacing_assumed else {}
-        return PipelineSettings(defaults=self.settings.patched(from_file))
+        return PipelineSettings(defaults=with_geometry(self.settings, self.recording.positions_m))
 
     def blocks(self) -> Iterator[Block]:
         return self.recording.blocks(stream=self.stream)

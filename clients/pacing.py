@@ -4,19 +4,19 @@ import logging
 import time
 from collections.abc import Iterable, Iterator
 
+from doastream.clients.files.recording import BLOCK_BYTES
 from doastream.service.messages.block import Block
 from doastream.service.pipeline.settings import DEFAULT_HOP_S, NOMINAL_RATE_HZ
 
 LONGEST_GAP_S = 2.0  # Nobody wants to sit through the night between two captures.
 MOST_LAG_S = 1.0
-MOST_BLOCK_BYTES = 1 << 20
 
 log = logging.getLogger(__name__)
 
 
 def block_snapshots(elements: int, sample_rate_hz: float | None, speed: float) -> int:
     """Return the size of block that leaves every 10 ms at this speed, or less if that would overflow a cache."""
-    most = MOST_BLOCK_BYTES // (8 * elements)
+    most = BLOCK_BYTES // (8 * elements)
     return max(1, round(min(speed * DEFAULT_HOP_S * (sample_rate_hz or NOMINAL_RATE_HZ) or most, most)))
 
 

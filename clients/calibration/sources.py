@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from doastream.clients.calibration.listening import Heard, listen, live_blocks
+from doastream.clients.files.geometry import with_geometry
 from doastream.clients.files.recording import Recording
 from doastream.clients.http import request
 from doastream.clients.output.progress import with_progress
@@ -23,9 +24,8 @@ def from_recordings(
         )
     for recording in recordings:
         print(recording.summary, file=sys.stderr)
-        stated = {"spacing_m": recording.spacing_m} if settings.spacing_assumed else {}
         blocks = with_progress(recording.blocks(), recording.snapshots)
-        yield listen(recording.name, blocks, settings.patched(stated), subband)
+        yield listen(recording.name, blocks, with_geometry(settings, recording.positions_m), subband)
 
 
 class LiveStream:

@@ -21,6 +21,7 @@ def replay(
 ) -> None:
     """Send recordings to a service, at the radio's pace."""
     from doastream.clients.files.formats import open_recordings
+    from doastream.clients.files.geometry import runs_backwards
     from doastream.clients.output.progress import with_progress
     from doastream.clients.pacing import block_snapshots, paced
 
@@ -28,7 +29,10 @@ def replay(
     for recording in recordings:
         print(recording.summary, file=sys.stderr)
     if spacing_m := recordings[0].spacing_m:
-        print(f"Blocks carry no geometry, so the service needs --spacing-m {spacing_m:g}.", file=sys.stderr)
+        needs = f"spacing_m = {spacing_m:g}" + " and reverse_channels = true" * runs_backwards(
+            recordings[0].positions_m
+        )
+        print(f"Blocks carry no geometry, so the service's settings need {needs}.", file=sys.stderr)
     else:
         print("The service's spacing applies: 0.5 wavelengths is assumed unless it was given one.", file=sys.stderr)
 

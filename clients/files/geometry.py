@@ -1,8 +1,10 @@
-"""From the element positions that a file states to the one spacing of a uniform line."""
+"""From the element positions that a file states to the spacing and the direction of a uniform line."""
 
 from collections.abc import Sequence
 
 import numpy as np
+
+from doastream.service.pipeline.settings import StreamSettings
 
 Point = tuple[float, float, float]  # In metres. In SigMF, +x is boresight, +y is left and +z is up.
 TOLERANCE = 0.03  # Of the spacing: enough for positions that were rounded to the millimetre at 6 GHz.
@@ -30,11 +32,30 @@ def line_spacing_m(positions_m: Sequence[Point | None]) -> float | None:
     return None if step is None else float(np.linalg.norm(step))
 
 
-def direction_notes(positions_m: Sequence[Point | None]) -> list[str]:
-    """Warn where our angle, which is positive towards element 0, is not SigMF's azimuth."""
+def runs_backwards(positions_m: Sequence[Point | None]) -> bool:
+    """Return whether the elements run towards -y. Our angle is SigMF's azimuth when they run towards +y."""
     step = _step_m(positions_m)
-    if step is None or step[1] > (1 - TOLERANCE**2) * np.linalg.norm(step):
+    return step is not None and _along_y(step) and step[1] < 0
+
+
+def _along_y(step: Point) -> bool:
+    return bool(abs(step[1]) > (1 - TOLERANCE**2) * np.linalg.norm(step))
+
+
+def direction_notes(positions_m: Sequence[Point | None]) -> list[str]:
+    step = _step_m(positions_m)
+    if step is None or _along_y(step):
         return []
-    if -step[1] > (1 - TOLERANCE**2) * np.linalg.norm(step):
-        return ["its elements run towards -y, so angles are minus SigMF's azimuth unless `reverse_channels` is set"]
     return ["its elements do not lie along y, so angles are from the line's broadside and not SigMF's azimuth"]
+
+
+def with_geometry(settings: StreamSettings, positions_m: Sequence[Point | None]) -> StreamSettings:
+    """Return the settings with the file's spacing, unless they state one, and with element 0 on the right."""
+    channels = settings.channels or range(len(positions_m))
+    if not positions_m or max(channels) >= len(positions_m):  # The pipeline names a channel that is not there.
+        return settings
+    if runs_backwards([positions_m[channels[0]], positions_m[channels[-1]]]):
+        settings = settings.patched({"reverse_channels": True})
+    if settings.spacing_assumed:
+        return settings.patched({"spacing_m": line_spacing_m([positions_m[channel] for channel in sorted(channels)])})
+    return settings

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from doastream.clients.files.geometry import Point, line_spacing_m
+from doastream.clients.files.geometry import Point, line_spacing_m, runs_backwards
 from doastream.clients.files.missing_samples import with_gaps_for_nan
 from doastream.clients.files.sample_types import CF32, as_snapshots
 from doastream.clients.files.samples import Samples, side_by_side
@@ -15,8 +15,9 @@ from doastream.service.messages.block import Block
 from doastream.service.messages.header import check_stream_id
 
 # Small enough to stay in the processor's cache until it is reduced, large enough to hide the cost of a call.
-BLOCK_BYTES = 2 << 20
+BLOCK_BYTES = 1 << 20
 MIN_BLOCK_SNAPSHOTS = 4096  # A channel-major file takes a system call for each channel of each block.
+MOST_OPEN_FILES = 128  # Half of what macOS allows. Further files are opened for each read.
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,8 @@ class Recording:
             facts.append(f"{self.center_frequency_hz / 1e6:g} MHz")
         if self.spacing_m:
             facts.append(f"{self.spacing_m:g} m apart")
+        if runs_backwards(self.positions_m):
+            facts.append("numbered from the left")
         return "\n".join(f"{self.name}: {line}" for line in (f"{self.form}; {', '.join(facts)}", *self.notes))
 
     def blocks(self, max_snapshots: int | None = None, *, stream: str = "file") -> Iterator[Block]:
@@ -132,7 +135,7 @@ def join_channels(parts: Sequence[Recording]) -> Recording:
         parts = sorted(parts, key=lambda part: part.first_element or 0)
     first, last = parts[0], parts[-1]
     notes = [f"{part.name}: {note}" for part in parts for note in part.notes]
-    segments = []
+    segments, open_files = [], MOST_OPEN_FILES // max(len(first.segments), 1)
     for abreast in zip(*(part.segments for part in parts), strict=False):
         places = [(each.sample_index, each.sample_rate_hz, each.center_frequency_hz) for each in abreast]
         for part, place in zip(parts, places, strict=True):
@@ -141,7 +144,7 @@ def join_channels(parts: Sequence[Recording]) -> Recording:
                     f"{first.name} and {part.name} are not channels of one capture: "
                     f"their (sample index, rate, frequency) are {places[0]} and {place}"
                 )
-        segments.append(replace(abreast[0], samples=side_by_side([each.samples for each in abreast])))
+        segments.append(replace(abreast[0], samples=side_by_side([each.samples for each in abreast], open_files)))
     shortest = min(parts, key=lambda part: part.snapshots)
     if any(part.snapshots > shortest.snapshots for part in parts):
         notes.append(f"truncated: {shortest.name} has only {shortest.snapshots:,} snapshots, so all are cut to that")

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from doastream.clients.files.formats import open_recordings
+from doastream.clients.offline import OfflineRun
+from doastream.service.pipeline.settings import StreamSettings
 from tests.clients.captures import START_S, joined, opened, places, scene, write_archive, write_sigmf
 from tests.shared import SHARED, needs_shared
 
@@ -129,11 +131,25 @@ def test_geometry_is_used_only_for_a_uniform_line_at_a_known_frequency(tmp_path)
 
     with pytest.raises(ValueError, match="--center-frequency"):
         opened(placed(line(0, 1, 2, 3)))
-    assert "minus SigMF's azimuth" in opened(placed(line(3, 2, 1, 0)), center_frequency_hz=1e8).summary
+    assert "numbered from the left" in opened(placed(line(3, 2, 1, 0)), center_frequency_hz=1e8).summary
     assert opened(placed([{"unknown": True}] * 4)).spacing_m is None
     with pytest.raises(ValueError, match=r"not evenly spaced.*--ignore-geometry"):
         opened(placed(line(0, 1, 2, 4)))
     assert opened(placed(line(0, 1, 2, 4)), ignore_geometry=True).spacing_m is None
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+@pytest.mark.parametrize("channels", [None, (0, 2, 4, 6), (5, 4, 3, 2)])
+def test_the_angle_is_the_azimuth_however_the_elements_are_numbered_or_picked(tmp_path, direction, channels):
+    y_m, azimuth_deg = direction * 0.2 * np.arange(8), 25.0
+    # Azimuth grows clockwise from +x, so the source lies towards -y. The wavelength is 1 m.
+    x = np.outer(np.exp(-2j * np.pi * y_m * np.sin(np.deg2rad(azimuth_deg))), X[0]) + scene(8, seed=1).real[::-1] * 1e-4
+    capture = {**AT_START, "core:frequency": 299_792_458.0, "spatial:element_geometry": line(*y_m)}
+    recording = opened(write_sigmf(tmp_path / "x", x.T.astype("<c8"), channels=8, captures=[capture]))
+
+    *_, last = OfflineRun(recording, StreamSettings(channels=channels, sources=1, taps=1)).estimates()
+
+    assert last.sources[0].angle_deg == pytest.approx(azimuth_deg, abs=0.05)
 
 
 def test_calibration_captures_are_skipped_without_counting_as_loss(tmp_path):
