@@ -6,12 +6,14 @@ import numpy as np
 
 from doastream.clients.calibration.listening import Heard
 from doastream.clients.calibration.making import mirror_cure
+from doastream.dsp.array import steering
 from doastream.dsp.flags import Flag
 from doastream.dsp.tracker import Tracker
 from doastream.service.pipeline.array import Array
 
 TOLERANCE_DEG = 0.5  # About how well a source can be placed by hand.
 LEAST_ANGLE_DEG = 5.0
+LEAST_WAVE_SHARE = 0.75  # Of the signal's power. Coupling leaves about 0.9, and random phases on 8 elements about 0.4.
 
 
 def check(heard: Heard, true_deg: float) -> str:
@@ -26,9 +28,10 @@ def check(heard: Heard, true_deg: float) -> str:
     )
     count = max(round(heard.effective_count), 1)
     found = tracker.update_covariance(heard.covariance(array) * count, count)
+    cure = "run `doastream calibrate --update`" if heard.settings.calibration else "calibrate it"
+    no_wave = ValueError(f"the signal does not look like a wave on this array; check the order of channels, and {cure}")
     if Flag.POOR_FIT in found.flags or not len(found.angles_deg):
-        cure = "run `doastream calibrate --update`" if heard.settings.calibration else "calibrate it"
-        raise ValueError(f"the signal does not look like a wave on this array; check the order of channels, and {cure}")
+        raise no_wave
     strongest = int(np.argmax(found.snr_db))
     found_deg, tolerance_deg = found.angles_deg[strongest], TOLERANCE_DEG + 3 * found.angle_std_deg[strongest]
     # With grating lobes, the tracker reports the twin that lies nearest to broadside.
@@ -38,6 +41,11 @@ def check(heard: Heard, true_deg: float) -> str:
     offset_deg, seen = found_deg - expected_deg, f"the source at {true_deg:+g}° is seen at {found_deg:+.2f}°"
     if abs(offset_deg) <= tolerance_deg:
         return f"The array agrees: {seen}."
+    # On a small array, echoes and a strong coupling can fit channels of any phase, and the angle then means nothing.
+    wave = steering(len(array.channels), found_deg, options.spacing, found.range_wavelengths[strongest])[:, 0]
+    signal = np.linalg.eigh(heard.covariance(array))[1][:, -1]
+    if abs(np.vdot(wave, signal)) ** 2 < LEAST_WAVE_SHARE * np.vdot(wave, wave).real:
+        raise no_wave
     if abs(found_deg + expected_deg) < abs(offset_deg) / 2:
         raise ValueError(f"the array is mirrored: {seen}. {mirror_cure(array)}")
     heading_deg = ((heard.settings.heading_deg or 0) - offset_deg) % 360
