@@ -1,11 +1,10 @@
 """Many recordings through one set of settings, here or on a Dask cluster."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
 from uuid import UUID, uuid4
 
 from doastream.clients.files.formats import open_recordings
@@ -13,9 +12,6 @@ from doastream.clients.files.options import FileOptions
 from doastream.clients.offline import OfflineRun
 from doastream.service.messages.estimate import EstimateMessage
 from doastream.service.pipeline.settings import StreamSettings
-from doastream.service.settings import load_settings
-
-NO_TABLE = "default"
 
 
 @dataclass(frozen=True)
@@ -58,15 +54,3 @@ def stream_ids(file_names: list[str]) -> list[str]:
     if len(set(stems)) < len(stems):
         return [f"{stem}-{number}" for number, stem in enumerate(stems, 1)]
     return stems
-
-
-def settings_from(config: Path | None, stream: str | None, flags: Mapping[str, Any]) -> StreamSettings:
-    """Return what a service with this TOML file and these flags would use for the stream."""
-    service = load_settings(config, **flags)
-    if (tables := service.pipeline.streams) and stream not in tables and stream != NO_TABLE:
-        # Passing over a table silently would give bearings without the user's calibration.
-        raise ValueError(
-            f"the settings describe the streams {', '.join(tables)}; choose one with --stream, "
-            f"or the top-level settings alone with --stream {NO_TABLE}"
-        )
-    return service.for_stream(stream or NO_TABLE)

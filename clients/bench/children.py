@@ -66,6 +66,8 @@ def private_service(**environment: str) -> Iterator[Service]:
                     time.sleep(0.02)
                 with Subscriber(publish) as subscriber, Sender(ingest, "first") as sender:
                     while not subscriber.receive(0.01):
+                        if time.perf_counter() - start > PATIENCE_S:
+                            raise OSError("the benchmark's service started, but gave no estimate")
                         sender.send(simulator.read(256))
                     first_estimate_s = time.perf_counter() - start
                 yield Service(process, ingest, publish, http, client, first_estimate_s)

@@ -9,7 +9,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from doastream.clients.commands.option_groups import with_option_groups
-from doastream.clients.commands.send_options import Keys
+from doastream.clients.commands.send_options import Http, Keys
+from doastream.clients.commands.stream_options import SPACING_ASSUMED, Spacing, SpacingM, Taps, settings_from
 from doastream.clients.files.options import FileOptions
 from doastream.service.addresses import HTTP
 
@@ -38,13 +39,13 @@ def calibrate(
     ] = None,
     force: Annotated[bool, Option("--force", help="Replace that file if it exists.")] = False,
     subband: Annotated[str | None, Option(metavar="NAME", help="Listen to this sub-band of the settings.")] = None,
-    spacing: Annotated[float | None, Option(metavar="D", help="Between elements, in wavelengths; else 0.5.")] = None,
-    spacing_m: Annotated[float | None, Option(metavar="METRES", help="Between elements, in metres.")] = None,
-    taps: Annotated[int | None, Option(metavar="N", help="Coupling taps, 1 for none; else found.")] = None,
+    spacing: Spacing = None,
+    spacing_m: SpacingM = None,
+    taps: Taps = None,
     config: Annotated[Path | None, Option(metavar="FILE", help="For recordings: the service's TOML file.")] = None,
     stream: Annotated[str | None, Option(metavar="ID", help="The live stream, or a table of that file.")] = None,
     seconds: Annotated[float, Option(min=0, metavar="S", help="Live: how long to listen to each reference.")] = 1.0,
-    http: Annotated[str, Option(envvar="DOASTREAM_HTTP", metavar="HOST:PORT", help="The service's address.")] = HTTP,
+    http: Http = HTTP,
     keys: Keys = None,
 ) -> None:
     """Measure each channel's gain and phase, or check the array against a known source."""
@@ -57,7 +58,6 @@ def calibrate(
     if not path.parent.is_dir():
         raise ValueError(f"there is no folder {path.parent} for the calibration")
 
-    from doastream.clients.batch import settings_from
     from doastream.clients.calibration import checking, making, sources
     from doastream.clients.files.formats import open_recordings
     from doastream.service.pipeline.calibration import Calibration
@@ -74,7 +74,7 @@ def calibrate(
         live = sources.LiveStream(http, stream, keys)
         heard = list(live.hear(references, live.settings.patched(flags), subband, seconds))
     if places and heard[-1].settings.spacing_assumed:
-        print("Assuming a spacing of 0.5 wavelengths; --spacing or --spacing-m states it.", file=sys.stderr)
+        print(SPACING_ASSUMED, file=sys.stderr)
     if check:
         print(checking.check(heard[0], places[0][0]))
         return

@@ -9,7 +9,7 @@ from typer import Option
 
 from doastream.clients.commands.option_groups import with_option_groups
 from doastream.clients.commands.output_options import OutputOptions
-from doastream.clients.commands.stream_options import StreamOptions
+from doastream.clients.commands.stream_options import SPACING_ASSUMED, StreamOptions, settings_from
 from doastream.clients.files.options import FileOptions, Files
 
 RIVALS = "imbsbl-grid, bsbl, rosbl, sbac, mfocuss, omp, music, root-music, esprit, pcsbl"
@@ -33,7 +33,7 @@ def estimate(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Spread them over a Dask cluster.")] = None,
 ) -> None:
     """Estimate bearings from recordings, without a service."""
-    from doastream.clients.batch import Batch, settings_from
+    from doastream.clients.batch import Batch
     from doastream.clients.output.log import open_log
     from doastream.clients.output.progress import with_progress
     from doastream.clients.output.summary import Summary
@@ -49,11 +49,11 @@ def estimate(
     from_cluster = batch.on_cluster(len(runs), scheduler, workers) if workers or scheduler else [None] * len(runs)
     hide_bar = writing.takes_stdout and sys.stdout.isatty()  # It would tear the lines.
 
-    with open_log(writing) as log:
+    with open_log(writing.output, writing.form) as log:
         for run, done in zip(runs, from_cluster, strict=True):
             print(run.recording.summary, file=sys.stderr)
             if run.pipeline_settings.defaults.spacing_assumed:
-                print("Assuming a spacing of 0.5 wavelengths; --spacing or --spacing-m states it.", file=sys.stderr)
+                print(SPACING_ASSUMED, file=sys.stderr)
             summary, follower = Summary(), run.new_follower()
             blocks = with_progress(run.blocks(), run.recording.snapshots, hidden=hide_bar)
             for message in run.estimates(blocks, follower) if done is None else done:

@@ -11,7 +11,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from doastream.clients.commands.send_options import Keys
+from doastream.clients.commands.send_options import Http, Keys
 from doastream.service.addresses import HTTP
 
 
@@ -20,7 +20,7 @@ def record(
     stream: Annotated[str | None, Option(metavar="ID", help="Which stream; else the service's only one.")] = None,
     seconds: Annotated[float | None, Option(min=0, metavar="S", help="Stop this long after the first block.")] = None,
     snapshots: Annotated[int | None, Option(min=1, metavar="N", help="Stop after this many snapshots.")] = None,
-    http: Annotated[str, Option(envvar="DOASTREAM_HTTP", metavar="HOST:PORT", help="The service's address.")] = HTTP,
+    http: Http = HTTP,
     keys: Keys = None,
 ) -> None:
     """Save a stream's raw samples as SigMF, with their gaps and times, until Ctrl-C."""

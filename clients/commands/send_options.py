@@ -1,4 +1,4 @@
-"""How `simulate` and `replay` reach the service."""
+"""How commands reach a running service, and send to it."""
 
 import math
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from doastream.service.addresses import INGEST
 if TYPE_CHECKING:
     from doastream.clients.sender import Sender
 
+Http = Annotated[str, Option(envvar="DOASTREAM_HTTP", metavar="HOST:PORT", help="The service's address.")]
 Keys = Annotated[
     Path | None, Option(metavar="DIR", envvar="DOASTREAM_KEYS", help="The client's folder from `doastream keygen`.")
 ]

@@ -30,7 +30,7 @@ def subscribe(
     newest = Newest()
     view = nullcontext(None) if writing.takes_stdout else live_view(lambda: newest.view(subscriber.connected))
     with (
-        open_log(writing) as log,
+        open_log(writing.output, writing.form) as log,
         Subscriber(endpoint, stream, wait_s=wait_s, keys=keys) as subscriber,
         view as refresh,
     ):

@@ -3,9 +3,9 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TextIO
 
-from doastream.clients.commands.output_options import OutputOptions
 from doastream.service.messages.estimate import EstimateMessage
 from doastream.service.messages.estimate_csv import EstimateCsv
 
@@ -13,24 +13,24 @@ Log = Callable[[EstimateMessage], object]
 
 
 @contextlib.contextmanager
-def open_log(options: OutputOptions) -> Iterator[Log]:
+def open_log(path: Path | None, form: str | None) -> Iterator[Log]:
     """Give the function that logs an estimate. Each line is flushed, so that a reader or a crash finds it whole."""
-    if options.output is None:
-        yield _writer(sys.stdout, options.form)
+    if path is None:
+        yield _writer(sys.stdout, form)
         return
     try:
-        file = options.output.open("x", encoding="utf-8", newline="")
+        file = path.open("x", encoding="utf-8", newline="")
     except FileExistsError:
-        raise FileExistsError(f"{options.output} exists; remove it, or give --output another name") from None
+        raise FileExistsError(f"{path} exists; remove it, or give --output another name") from None
     with file:
         start = None
         try:
-            write = _writer(file, options.form)
+            write = _writer(file, form)
             start = file.tell()
             yield write
         except BaseException:
             if file.tell() == start:  # An empty log would only stand in the way of the corrected command.
-                options.output.unlink()
+                path.unlink()
             raise
 
 
