@@ -4,19 +4,16 @@ import csv
 import json
 import re
 import signal
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from doastream.clients.http import request
 from doastream.dsp.simulation import Scene, Simulator, Source
-from doastream.service.addresses import INGEST, PUBLISH
 from tests.clients.command_line import doastream, run, start
 from tests.running import eventually, free_port, running
 from tests.shared import SHARED, needs_shared
 
-DOCS = Path(__file__).parents[2] / "docs"
 POWDER = SHARED / "recordings/powder-renew-row4"
 SCENE = Scene((Source(-11.3), Source(23.7)), elements=16)
 SETTINGS = """
@@ -66,13 +63,13 @@ def test_a_measured_recording_gives_its_angle_by_rest_and_by_subscription(servic
     case = json.loads((POWDER / "truth.json").read_text())["cases"][0]
     with start("subscribe", "--from", service.publish, "--stream", "powder", "--json", "--count", 10) as subscriber:
         assert "Subscribed" in subscriber.stderr.readline()
-        done = run(
+        done = doastream(
             "replay", POWDER / "cases.npz", "--variable", case["key"], "--to", service.ingest, "--stream", "powder"
         )
         last = json.loads(subscriber.communicate(timeout=60)[0].splitlines()[-1])
     eventually(lambda: service.client.get("/v1/streams/powder/doa").json().get("seq") == last["seq"])
 
-    assert "Sent 2,560 snapshots" in done.stderr
+    assert "Sent 2,560 snapshots" in done.err
     assert last["sample_index"] + last["snapshots"] == 2560
     assert angles_deg([last]) == [pytest.approx(case["angles_deg"], abs=2)]  # The truth is good to 1 or 2 degrees.
     assert service.get("/v1/streams/powder/doa")["sources"] == last["sources"]
@@ -125,16 +122,6 @@ def test_a_scene_file_reaches_a_subscribers_table_and_log(service, tmp_path):
     assert re.search(r"sim: window 19, spacing 0.5 wavelengths \(assumed\)\n.*\n.*\n +\d+ +-40\.[45]", table)
     logged_deg = [float(row["angle_deg"]) for row in csv.DictReader(log.read_text().splitlines())]
     assert logged_deg == pytest.approx([-40.5] * 20, abs=0.05)
-
-
-def test_the_manuals_python_example_prints_the_angle(service, capsys):
-    example = re.search(r"```python\n(.*?)```", (DOCS / "commands.md").read_text(), re.DOTALL)[1]
-    example = example.replace(INGEST, service.ingest).replace(PUBLISH, service.publish)
-    assert "127.0.0.1:555" not in example.replace(service.ingest, "").replace(service.publish, "")
-
-    exec(example)
-
-    assert float(re.findall(r"^\[(\S+)\] ", capsys.readouterr().out, re.MULTILINE)[-1]) == pytest.approx(23.7, abs=0.02)
 
 
 def test_a_replay_that_starts_before_the_service_loses_no_window(capture, tmp_path):

@@ -8,7 +8,7 @@ from doastream.clients.bench.music import tuned_music
 from doastream.clients.bench.report import at_least, at_most
 from doastream.dsp import estimate
 from doastream.dsp.simulation import Scene, Simulator, Source
-from tests.clients.command_line import run
+from tests.clients.command_line import doastream
 
 
 @pytest.mark.parametrize(("elements", "spacing"), [(16, 0.5), (64, 0.4), (256, 0.5)])
@@ -31,12 +31,12 @@ def test_a_missed_target_is_marked():
 
 
 def test_the_quick_benchmark_gives_a_figure_for_every_target():
-    done = run("bench", "--quick", timeout_s=600)
-    results = re.findall(r"\| ([\d.]+)\D*\| [≥≤] [^|]+\| (?:yes|NO) +\|$", done.stdout, re.MULTILINE)
+    done = doastream("bench", "--quick")
+    results = re.findall(r"\| ([\d.]+)\D*\| [≥≤] [^|]+\| (?:yes|NO) +\|$", done.out, re.MULTILINE)
 
-    assert done.returncode == 0, done.stderr
+    assert done.code == 0, done.err
     assert len(results) == 18
     assert all(float(result) > 0 for result in results)
-    assert done.stdout.count("### Cost against") == 3
-    assert re.search(r"[\d.]+ MS/s .*% of a 30.72 MS/s radio", done.stdout)
-    assert "updates/s" in done.stdout
+    assert done.out.count("### Cost against") == 3
+    assert re.search(r"[\d.]+ MS/s .*% of a 30.72 MS/s radio", done.out)
+    assert "updates/s" in done.out

@@ -1,7 +1,6 @@
 """`doastream calibrate`, and its file in the pipeline."""
 
 import json
-import subprocess
 import threading
 
 import numpy as np
@@ -12,7 +11,8 @@ from doastream.clients.cli import app
 from doastream.dsp import cramer_rao_bound_deg
 from doastream.dsp.simulation import Coupling, Source, paper_coupling
 from doastream.service.pipeline.calibration import Calibration
-from tests.running import DOASTREAM, eventually, running
+from tests.clients.command_line import doastream
+from tests.running import eventually, running
 from tests.service.piping import Pipeline, angles, noise, simulated, wave
 
 KNOWN_DEG, UNSEEN_DEG = [-50.0, -25.0, 0.0, 20.0, 45.0], [-11.3, 33.7]
@@ -142,6 +142,13 @@ def test_the_check_names_what_is_wrong_and_the_setting_that_cures_it(seen_deg, w
     assert not (tmp_path / "calibration.json").exists()
 
 
+@pytest.mark.parametrize("elements", [6, 8, 12])
+def test_the_check_does_not_take_random_phases_on_a_small_array_for_a_turn_or_a_mirror(elements):
+    for seed in range(8):
+        with pytest.raises(ValueError, match="calibrate it"):
+            calibrate([Radio(seed, elements).hear([20.0])], "--check", angles_deg=[20])
+
+
 def test_the_check_notices_an_uncalibrated_array_and_passes_it_once_calibrated():
     radio = Radio()
     with pytest.raises(ValueError, match="calibrate it"):
@@ -227,8 +234,8 @@ def test_a_running_service_is_calibrated_from_its_own_stream_and_again_after_a_r
             for flags in [], ["--update"]:
                 on_air[0] = radio.injected(256)
                 eventually(lambda: shows(service, lambda estimate: "poor_fit" in estimate["flags"]))
-                command = [*DOASTREAM, "calibrate", "--injected", "--seconds", "0.2", "--http", service.http, *flags]
-                assert "now uses it" in subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+                outcome = doastream("calibrate", "--injected", "--seconds", 0.2, "--http", service.http, *flags)
+                assert "now uses it" in outcome.out, outcome.err
                 on_air[0] = radio.hear(UNSEEN_DEG, 10, 256)
                 eventually(lambda: shows(service, right))
                 radio.boot()

@@ -1,6 +1,5 @@
 import json
 import signal
-import subprocess
 
 import numpy as np
 import pytest
@@ -15,7 +14,8 @@ from doastream.service.pipeline.calibration import Calibration
 from doastream.service.pipeline.reducer import Reducer
 from doastream.service.pipeline.settings import PipelineSettings, StreamSettings
 from tests.clients.captures import START_S, as_int16, joined, opened, places, scene
-from tests.running import DOASTREAM, eventually, running, started
+from tests.clients.command_line import doastream
+from tests.running import eventually, running, started
 
 PHASES_DEG = [0, 90, 180, -90, 90, 0, -90, 180]
 X = scene(8, 4000) * np.exp(1j * np.radians(PHASES_DEG)).round().astype(np.complex64)[:, None]
@@ -142,8 +142,7 @@ def test_a_recording_is_valid_raw_sigmf_and_gives_the_live_estimates(service, fl
     assert [capture["core:global_index"] for capture in theirs.get_captures()] == [0, 2000]
     assert theirs.get_global_field("doastream:raw") is True
 
-    command = [*DOASTREAM, "estimate", tmp_path / "x.sigmf-meta", *flags, "--json"]
-    replayed = map(json.loads, subprocess.run(command, capture_output=True, check=True).stdout.splitlines())
+    replayed = map(json.loads, doastream("estimate", tmp_path / "x.sigmf-meta", *flags, "--json").out.splitlines())
     for ours, truth in zip(replayed, live, strict=True):
         for field in ("sample_index", "snapshots", "time_ns", "flags", "calibration"):
             assert ours[field] == truth[field]

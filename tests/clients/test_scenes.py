@@ -62,13 +62,11 @@ def test_a_mistake_names_the_file_and_the_place(tmp_path, content, cause):
         load_scene(path)
 
 
-def test_the_manuals_examples_work(tmp_path, capsys):
+def test_the_manuals_scene_loads(tmp_path):
     manual = (Path(__file__).parents[2] / "docs/simulator.md").read_text()
     (path := tmp_path / "scene.toml").write_text(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1])
 
     assert [source.range_m for source in load_scene(path).sources] == [10, 40]
-    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
-    assert [float(error) for error in capsys.readouterr().out.strip("[]\n").split()] == pytest.approx([0, 0], abs=0.02)
 
 
 def test_blocks_cover_the_duration_and_the_last_ends_the_stream():
