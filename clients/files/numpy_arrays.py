@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import tokenize
 import zipfile
 from dataclasses import replace
@@ -20,6 +21,7 @@ from doastream.clients.files.samples import stored
 from doastream.clients.files.zip_members import member_at, walk
 
 _MAX_HEADER_BYTES = 16384
+_WHOLE_HEADER = re.compile(rb"\} *\n")
 
 
 def read_npy(path: Path, options: FileOptions, alone: bool) -> list[Recording]:
@@ -45,9 +47,11 @@ def read_npz(path: Path, options: FileOptions, alone: bool) -> list[Recording]:
 
 def _read_truncated_npz(path: Path, options: FileOptions, alone: bool) -> Recording:
     members = {each.name[:-4]: each for each in walk(Region.of_file(path)) if each.name.endswith(".npy")}
-    if not members:
-        raise zipfile.BadZipFile("it begins with no array")
     openings = {name: member.opening(_MAX_HEADER_BYTES) for name, member in members.items()}
+    # The cut may fall inside the last array's header, which ends with a newline after its closing brace.
+    openings = {name: opening for name, opening in openings.items() if _WHOLE_HEADER.search(opening)}
+    if not openings:
+        raise zipfile.BadZipFile("it begins with no array")
     try:
         name = _choose_array(openings, options)
     except ValueError as error:

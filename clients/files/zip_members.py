@@ -10,7 +10,7 @@ from doastream.clients.files.region import Region
 
 _MAGIC = b"PK\x03\x04"
 _HEADER = struct.Struct("<8xH8xI4xHH")  # The method, the packed size, and the lengths of the name and the extra field.
-_ZIP64_EXTRA = struct.Struct("<12xQ")  # The packed size, where the header's 32 bits are all set.
+_ZIP64_SIZE = slice(12, 20)  # The packed size in the extra field, where the header's 32 bits are all set.
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def member_at(rest: Region, size: int | None = None) -> Member:
     method, stated, name_bytes, extra_bytes = _HEADER.unpack(rest.part(0, _HEADER.size).read())
     name, extra = rest.part(_HEADER.size, name_bytes).read(), rest.part(_HEADER.size + name_bytes, extra_bytes).read()
     if size is None:
-        size = (_ZIP64_EXTRA.unpack_from(extra)[0] if stated == 0xFFFFFFFF else stated) or None
+        size = (int.from_bytes(extra[_ZIP64_SIZE], "little") if stated == 0xFFFFFFFF else stated) or None
     content = rest.part(_HEADER.size + name_bytes + extra_bytes, size)
     return Member(name.decode(errors="replace"), method == zipfile.ZIP_DEFLATED, content)
 

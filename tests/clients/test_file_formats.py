@@ -265,6 +265,15 @@ def test_a_truncated_npz_gives_its_whole_snapshots(tmp_path, save):
         opened(path, variable="iq")
 
 
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_no_cut_after_its_array_harms_an_npz(tmp_path, save):
+    save(path := tmp_path / "x.npz", iq=X[:, :9], fs=1e6)
+    intact = path.read_bytes()
+    for kept in range(intact.index(b"PK\x03\x04", 1), len(intact)):
+        path.write_bytes(intact[:kept])
+        np.testing.assert_array_equal(joined(opened(path).blocks()), X[:, :9], err_msg=str(kept))
+
+
 def test_mistakes_name_their_cause(tmp_path, monkeypatch):
     scipy.io.wavfile.write(tmp_path / "odd.wav", 8000, as_int16(X)[:, :3])
     np.save(tmp_path / "real.npy", X.real)
