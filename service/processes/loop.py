@@ -13,7 +13,7 @@ from typing import Any
 import zmq
 from pydantic import BaseModel, ValidationError
 
-from doastream.service.messages.control import Verb, problems_json
+from doastream.service.messages.control import DIAGNOSTICS, Verb, problems_json
 from doastream.service.processes.lifeline import Lifeline
 from doastream.service.processes.sockets import Socket
 
@@ -79,13 +79,17 @@ class Loop:
         self._asked = False
         peer, ticket, *request = self._control.recv_multipart()
         try:
-            verb, stream, body = request
-            answer = self._handlers[Verb(verb.decode())](stream.decode(), body)
-            reply = answer.model_dump_json().encode() if isinstance(answer, BaseModel) else answer
-            status = HTTPStatus.OK
+            status, reply = self._handle(*request)
         except Exception as error:
             status, reply = _refusal(error)
-        self._control.send_multipart([peer, ticket, b"%d" % status, reply or b""])
+        self._control.send_multipart([peer, ticket, b"%d" % status, reply])
+
+    def _handle(self, verb_name: bytes, stream: bytes, body: bytes) -> tuple[HTTPStatus, bytes]:
+        verb = Verb(verb_name.decode())
+        if verb in DIAGNOSTICS and self.warm and self.compiling:  # Waiting for the compiler would stop the estimates.
+            return HTTPStatus.TOO_EARLY, b'"compiling"'
+        answer = self._handlers[verb](stream.decode(), body)
+        return HTTPStatus.OK, answer.model_dump_json().encode() if isinstance(answer, BaseModel) else answer or b""
 
 
 def _refusal(error: Exception) -> tuple[HTTPStatus, bytes]:

@@ -54,9 +54,11 @@ class Rig:
 
 
 @pytest.fixture
-def rig(monkeypatch):
-    may_warm, warm_up = threading.Event(), worker.warm_up_follower
-    monkeypatch.setattr(worker, "warm_up_follower", lambda: may_warm.wait() and warm_up())
+def rig(monkeypatch, request):
+    may_warm, compiled, warm_up = threading.Event(), threading.Event(), worker.warm_up_follower
+    monkeypatch.setattr(worker, "warm_up_follower", lambda: may_warm.wait() and warm_up() and compiled.wait)
+    if getattr(request, "param", None) != "compiling":
+        compiled.set()
     monkeypatch.setattr(worker, "SAVE_EVERY_S", 0.05)
     lifeline = SimpleNamespace(stopping=False, beat=lambda: None, announce=print)
     with tempfile.TemporaryDirectory() as folder:
@@ -76,6 +78,7 @@ def rig(monkeypatch):
                 yield rig
         finally:
             lifeline.stopping = True
+            compiled.set()
             thread.join()
 
 
@@ -101,6 +104,15 @@ def test_a_slow_worker_moves_to_the_newest_window_and_keeps_its_capture_time(rig
     assert len(estimates) < 100
     last = estimates[-1]
     assert (last["sample_index"], last["snapshots"], last["time_ns"]) == (196 * HOP, 4 * HOP, 10**18 + 196 * 10**7)
+
+
+@pytest.mark.parametrize("rig", ["compiling"], indirect=True)
+def test_while_the_diagnostics_compile_they_are_put_off_and_no_window_is_skipped(rig, monkeypatch):
+    before_each_estimate(monkeypatch, lambda _: time.sleep(0.02))
+    rig.send("early", 20)
+    rig.control.send_multipart([b"1", b"coupling", b"early", b""])
+    assert rig.control.recv_multipart()[1] == b"425"
+    assert [rig.next_estimate()["seq"] for _ in range(20)] == list(range(20))
 
 
 def test_an_exception_in_one_stream_is_named_and_leaves_the_others_running(rig, monkeypatch):
