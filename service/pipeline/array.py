@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from doastream.dsp.array import Complex64
+from doastream.dsp.array import SPEED_OF_LIGHT_M_PER_S, Complex64
 from doastream.dsp.options import MAX_FRACTIONAL_BANDWIDTH, Options
 from doastream.service.messages.hop import HopHeader
 from doastream.service.pipeline.settings import StreamSettings
 
-SPEED_OF_LIGHT_M_PER_S = 299_792_458.0
 ASSUMED_SPACING = 0.5
 MAX_WINDOW_BYTES = 256 * 2**20
 
