@@ -11,6 +11,7 @@ from typer.main import get_command
 
 from doastream.clients.cli import app
 from doastream.service.addresses import HTTP, INGEST, PUBLISH
+from doastream.service.messages.hop import Hop
 from tests.manual import PAGES, ROOT, examples, tokens
 from tests.running import running, started
 
@@ -18,7 +19,10 @@ from tests.running import running, started
 OUTCOMES = {
     "README.md": (lambda names: names["result"].angles_deg, pytest.approx([-11.3, 3.7], abs=0.1)),
     "docs/commands.md": (lambda names: names["estimate"].sources[0].angle_deg, pytest.approx(23.7, abs=0.02)),
-    "docs/messages.md": (lambda names: names["estimate"]["sources"][0]["angle_deg"], pytest.approx(-32.4, abs=0.1)),
+    "docs/messages.md": (
+        lambda names: [Hop.decode(names["frames"]).scatter[63, 0], names["estimate"]["sources"][0]["angle_deg"]],
+        [256, pytest.approx(-32.4, abs=0.1)],
+    ),
     "docs/python.md": (lambda names: names["result"].angles_deg, pytest.approx([-11.3, 3.7], abs=0.02)),
     "docs/simulator.md": (
         lambda names: names["estimate"](names["snapshots"]).angles_deg - names["truth"].angles_deg,
