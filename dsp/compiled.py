@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -24,7 +25,7 @@ def kernel(function: Function) -> Function:
     file = Path(function.__code__.co_filename)
     subject = file if file.parent == Path(__file__).parent else file.parent
     chosen = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(Path(chosen or platformdirs.user_cache_dir("doastream")) / _fingerprint(subject))
+    numba.config.CACHE_DIR = _cache_folder(chosen or platformdirs.user_cache_dir("doastream"), subject)
     try:
         return cast(Function, numba.njit(cache=True, nogil=True, **_FLAGS)(function))
     finally:
@@ -50,6 +51,13 @@ def without_type_checks(compiled: Function, *arguments: object) -> Function:
 
 
 @functools.cache
-def _fingerprint(subject: Path) -> str:
+def _cache_folder(root: str, subject: Path) -> str:
     files = sorted(subject.glob("*.py")) if subject.is_dir() else [subject]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in [Path(__file__), *files])).hexdigest()[:16]
+    source = b"".join(file.read_bytes() for file in [Path(__file__), *files])
+    folder = Path(root) / hashlib.sha256(source).hexdigest()[:16]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise OSError(f"cannot keep compiled code in {root}: set NUMBA_CACHE_DIR to a writable folder") from error
+    return str(folder)

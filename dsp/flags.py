@@ -73,8 +73,8 @@ ADVICE: dict[Flag, Advice] = {
         "Look at the loss counters in the status, then at the radio's link.",
     ),
     Flag.DC_OFFSET: Advice(
-        "The stream holds a steady offset. In its first 0.1 s that looks like a carrier, so one bearing may be false.",
-        "Wait 0.1 s, after which the offset is removed. If the steady part is the signal, set `remove_dc` to false.",
+        "The stream holds a steady offset, so one bearing may be false.",
+        "It is removed after 0.1 s if the stream has a sample rate. If it is the signal, set `remove_dc` to false.",
     ),
     Flag.MERGED_TRACKS: Advice(
         "Two tracks are too close to tell apart, and one bearing stands for both.",

@@ -66,6 +66,7 @@ REAL = [
     ("Noise unequal by ±2 dB, 10 dB", scene(APART, 10, noise=Noise(unequal_db=2)), 10_000),
     ("Oversampled four times, 10 dB", scene(APART, 10, noise=Noise(bandwidth_hz=6400)), 400),
     ("Noise coupled too, 10 dB", scene(APART, 10, noise=Noise(coupled=True)), 1000),
+    ("16 elements, coupled noise and no source", scene((), 0, elements=16, noise=Noise(coupled=True)), 1000),
     ("No noise", scene(APART, 0, noise=Noise(absent=True)), 100),
     ("Channel errors of ±5° and ±0.5 dB, 30 dB", scene(APART, 30, channels=Channels(0.5, 5)), 1000),
     ("Channel 0 dead, 10 dB", scene(APART, 10, channels=Channels(dead=(0,))), 100),
@@ -75,7 +76,7 @@ BAD = [
     ("Moving 4° in the window, 30 dB", moving(4), 200),
     ("An echo 30 dB below its source", scene([-10], 35, each={"echoes": (Echo(25, -30),)}), 100),
     ("Channel errors as above, 40 and 0 dB", scene(APART, [40, 0], channels=Channels(0.5, 5)), 1000),
-    ("16 elements, coupled noise and no source", scene((), 0, elements=16, noise=Noise(coupled=True)), 1000),
+    ("16 elements, coupled noise and no source", scene((), 0, elements=16, noise=Noise(coupled=True)), 100),
     ("8 elements under five taps, 20 dB", scene(APART, 20, elements=8), 100),
 ]
 

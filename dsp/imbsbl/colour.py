@@ -11,7 +11,7 @@ from doastream.dsp.imbsbl.scan import Scan
 from doastream.dsp.imbsbl.state import Window
 
 _COLOUR_LAGS = 8  # C Cᴴ of five taps has this many.
-_LONG_ARRAY = 48
+LONG_ARRAY = 48  # On fewer elements, a cluster of sources is as smooth as coloured noise.
 _GREATEST_COLOUR_VARIANCE = 2.5  # Over the mean noise squared.
 _HIGHEST_COLOUR = 9.0  # Over the mean noise.
 
@@ -55,6 +55,15 @@ def _dominant(split: Split) -> bool:
 
 
 @routine
+def sources_look_like_noise(window: Window, split: Split) -> bool:
+    """Return whether sources fill most dimensions and fade into the rest without a step, as coloured noise would."""
+    faint = 0
+    for j in range(len(split.basis)):
+        faint += split.beam_whitener[j, j].real ** -2 < _HIGHEST_COLOUR * split.plain_noise
+    return 2 * len(split.basis) >= window.live > _COLOUR_LAGS and faint >= 3
+
+
+@routine
 def _fit_curve(shapes: Real, scan: Scan, noise: float) -> tuple[Real, float]:
     """Return the mix of the rows of `shapes` that best fits the scan over its mean, and the variance it explains."""
     size, cells = shapes.shape
@@ -80,13 +89,20 @@ def _fit_curve(shapes: Real, scan: Scan, noise: float) -> tuple[Real, float]:
 
 @routine
 def fit_floor(
-    window: Window, split: Split, scan: Scan, coupling: Complex, pooled: bool, turns: Complex, floor: Real
+    window: Window,
+    split: Split,
+    scan: Scan,
+    coupling: Complex,
+    pooled: bool,
+    any_curve: bool,
+    turns: Complex,
+    floor: Real,
 ) -> None:
     """Set the noise expected in each cell of the scan.
 
     Noise that passed through the coupling has the spectrum |c(u)|². That curve is taken as the floor if it explains
-    most of the structure that is left. On a long array, where no few sources are as smooth, so is any curve that
-    some coupling could give, so that the coupling need not be known yet.
+    most of the structure that is left. With `any_curve` so is any that some coupling could give, so that the
+    coupling need not be known yet.
     """
     cells, elements, noise = len(floor), len(window.weights), split.innovation_noise
     peak = 1.0
@@ -97,12 +113,11 @@ def fit_floor(
     if too_flat or peak > _HIGHEST_COLOUR or split.spare < _COLOUR_LAGS:
         return
 
-    long_array = elements >= _LONG_ARRAY
-    if not long_array and not (pooled or _dominant(split)):
+    if not any_curve and not (pooled or _dominant(split)):
         return  # Taps that were fitted to part of a cluster would take the rest of it for noise.
-    shapes = np.ones((_COLOUR_LAGS + 1 if long_array else 2, cells))
+    shapes = np.ones((_COLOUR_LAGS + 1 if any_curve else 2, cells))
     for cell in range(cells):
-        if long_array:
+        if any_curve:
             for lag in range(len(shapes)):
                 shapes[lag, cell] = turns[cell * lag % cells].real
         else:

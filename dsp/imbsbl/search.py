@@ -5,7 +5,7 @@ import numpy as np
 from doastream.dsp.array import Complex, Complex64, Real
 from doastream.dsp.compiled import routine
 from doastream.dsp.imbsbl.channels import admit_channels, reweigh
-from doastream.dsp.imbsbl.colour import fit_floor
+from doastream.dsp.imbsbl.colour import LONG_ARRAY, fit_floor, sources_look_like_noise
 from doastream.dsp.imbsbl.curvature import choose_near, focus_newest, sidestepped
 from doastream.dsp.imbsbl.descent import Solution, prior_cost, refine
 from doastream.dsp.imbsbl.detection import EVERYWHERE, Peak, find_peaks, margins
@@ -43,6 +43,7 @@ def search(
     """
     growing, retry_taps, retry_place, doubtful, hopeless = True, False, False, 0, 0
     reshapings, widenings, reweighings, retappings, additions = 3, 6, 6, setup.most_taps, setup.most_sources + 4
+    any_curve = len(plain.weights) >= LONG_ARRAY
     while True:
         window = without_spread(plain, model, setup.spacing)
         solution = refine(window, setup, model, prior)
@@ -55,7 +56,7 @@ def search(
         model, fit, retry_taps, retry_place = solution.model, solution.fit, False, False
         sources = len(model.sources)
         scan = scan_residual(window, fit.split, turns)
-        fit_floor(window, fit.split, scan, model.coupling, prior.weight > 0, turns, floor)
+        fit_floor(window, fit.split, scan, model.coupling, prior.weight > 0, any_curve, turns, floor)
         peak, echo = find_peaks(window, setup, fit.split, scan, floor, EVERYWHERE)
         obvious = growing and peak.margin > 0 and peak.level > _OBVIOUS_LEVEL
 
@@ -92,6 +93,9 @@ def search(
         weakest, taps = _weakest(window, solution, floor), choose_taps(solution, prior, setup)
         if weakest >= 0:
             model, reshapings = without_source(model, weakest), 2
+        elif not (any_curve or setup.sources) and sources_look_like_noise(window, fit.split):
+            model, any_curve, growing = uncoupled(model.sources[:0], len(model.coupling)), True, True
+            doubtful, hopeless, additions = 0, 0, setup.most_sources + 4
         elif not model.correlated and needs_full_covariance(fit, window.snapshots):
             model = Model(model.sources, model.coupling, True)
         elif retappings and taps != len(model.coupling):

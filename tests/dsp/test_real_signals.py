@@ -5,7 +5,7 @@ import pytest
 import scipy.signal
 
 from doastream.dsp import Tracker, effective_share, estimate
-from tests.dsp.scenes import TAPS, gaussian, plane_waves, receive, rms, spherical_waves, tap_error, toeplitz
+from tests.dsp.scenes import OTHER_TAPS, TAPS, gaussian, plane_waves, receive, rms, spherical_waves, tap_error, toeplitz
 
 ANGLES_DEG = np.array([-20.0, 45.0])
 FAR = plane_waves(64, ANGLES_DEG)
@@ -92,8 +92,18 @@ def test_real_noise_makes_no_ghosts(rng, kind, elements, count):
     assert rms(errors_deg(results) / [result.angle_std_deg for result in results]) < 1.7
 
 
-def test_coupled_noise_alone_gives_no_source_on_a_long_array(rng):
-    assert not any(len(estimate(toeplitz(TAPS, 64) @ gaussian(rng, 64, 2000)).angles_deg) for _ in range(10))
+@pytest.mark.parametrize("elements", [16, 64])
+def test_coupled_noise_alone_gives_no_source(rng, elements):
+    coupling = toeplitz(OTHER_TAPS, elements)
+
+    assert not any(len(estimate(coupling @ gaussian(rng, elements, 2000)).angles_deg) for _ in range(10))
+
+
+def test_an_even_fan_of_sources_is_not_taken_for_noise(rng):
+    angles_deg = np.degrees(np.arcsin(np.linspace(-0.8, 0.8, 9)))
+    result = estimate(receive(rng, plane_waves(16, angles_deg), 10, 1000, [1]))
+
+    np.testing.assert_allclose(result.angles_deg, angles_deg, atol=0.2)
 
 
 def test_a_long_window_finds_a_faint_source_and_each_channels_noise(rng):
