@@ -61,6 +61,7 @@ REAL = [
     ("Range 20 wavelengths, 20 dB", near(20), 100),
     ("OFDM 0.5% wide, 20 dB", ofdm(18e6, 30.72e6), 1000),
     ("OFDM 2.9% wide, 20 dB", ofdm(100e6, 122.88e6), 1000),
+    ("OFDM 6% wide, 20 dB", ofdm(210e6, 245.76e6), 1000),
     ("Moving 0.2° in the window, 30 dB", moving(0.2), 200),
     ("Moving 1° in the window, 30 dB", moving(1), 200),
     ("Noise unequal by ±2 dB, 10 dB", scene(APART, 10, noise=Noise(unequal_db=2)), 10_000),
@@ -72,7 +73,7 @@ REAL = [
     ("Channel 0 dead, 10 dB", scene(APART, 10, channels=Channels(dead=(0,))), 100),
 ]
 BAD = [
-    ("OFDM 6% wide, 20 dB", ofdm(210e6, 245.76e6), 1000),
+    ("OFDM 12% wide, 20 dB", ofdm(420e6, 491.52e6), 1000),
     ("Moving 4° in the window, 30 dB", moving(4), 200),
     ("An echo 30 dB below its source", scene([-10], 35, each={"echoes": (Echo(25, -30),)}), 100),
     ("Channel errors as above, 40 and 0 dB", scene(APART, [40, 0], channels=Channels(0.5, 5)), 1000),
@@ -97,6 +98,7 @@ def simulated_row(name, base, count, trials, with_bound):
             wrong, unflagged = wrong + 1, unflagged + (not result.flags)
             continue
         errors_deg.extend(result.angles_deg - truth.angles_deg)
+        unflagged += not result.flags and (abs(result.angles_deg - truth.angles_deg) > 6 * result.angle_std_deg).any()
         stated_deg.extend(result.angle_std_deg)
         if with_bound:
             taps = truth.coupling[: most_taps(base.elements)]

@@ -13,6 +13,7 @@ from doastream.dsp.imbsbl.responses import sine_of, wavefronts, wrapped
 from doastream.dsp.imbsbl.state import SOURCE, Model, Prior, Setup, Window
 
 _FOCUS_PASSES = 4
+_OTHER_SINES = np.array([-0.8, -0.55, -0.2, 0.2, 0.55, 0.8])
 _SAG_STEP_RAD = 1.5
 _LEAST_ELEMENTS = 8  # On fewer, a curvature would soak up the channels' errors.
 _LEAST_SAG_RAD = 0.03  # Real arrays bend a plane wave by about this much at their ends.
@@ -23,6 +24,29 @@ _SIGMAS_TO_GAIN, _SIGMAS_TO_KEEP = 4.5, 2.5
 def _sag_rad(curvature: float, elements: int, spacing: float) -> float:
     """Return the phase that a curvature puts on the array's ends, at broadside."""
     return np.pi * curvature * (elements * spacing / 2) ** 2
+
+
+@routine
+def _best_match(
+    seen: Complex, phase_step: float, most_curvature: float, steps: int, spacing: float, turns: Complex
+) -> tuple[float, float, float]:
+    """Return the power, u and curvature of the wave that matches `seen` best. Its shape is exact near `phase_step`."""
+    trials = np.zeros(steps + 1, SOURCE)
+    for step in range(steps + 1):
+        trials[step].phase_step, trials[step].curvature = phase_step, most_curvature * step / steps
+    matched = wavefronts(trials, len(seen), spacing)
+    for step in range(steps + 1):
+        scale = 1 / np.sqrt(dot(matched, step, matched, step).real)
+        for m in range(len(seen)):
+            matched[step, m] = scale * matched[step, m].conjugate() * seen[m]
+    real, imag = transform(matched, turns)
+    best, best_cell, best_step = 0.0, 0, 0
+    for row in range(len(real)):
+        for column in range(OVERSAMPLING * (steps + 1)):
+            power = real[row, column] ** 2 + imag[row, column] ** 2
+            if power > best:
+                best, best_cell, best_step = power, OVERSAMPLING * row + column % OVERSAMPLING, column // OVERSAMPLING
+    return best, phase_step + 2 * np.pi * best_cell / len(turns), most_curvature * best_step / steps
 
 
 @routine
@@ -39,35 +63,22 @@ def focus_newest(window: Window, setup: Setup, model: Model, turns: Complex) -> 
         return
     source = model.sources[newest]
     far_phase_step, far_amplitude = source.phase_step, 0.0
-    trials = np.zeros(steps + 1, SOURCE)
     for turn in range(_FOCUS_PASSES + 1):
         split = split_window(window, model, setup.spacing)
         amplitude = 1 / split.beam_whitener[newest, newest].real
         far_amplitude = far_amplitude or amplitude
-        if turn == _FOCUS_PASSES or dot(split.echoes, newest, split.echoes, newest).real < 0.25 * amplitude**2:
+        stray = dot(split.echoes, newest, split.echoes, newest).real / amplitude**2
+        if turn == _FOCUS_PASSES or stray < 0.25:
             break
         seen = explained_responses(split)[newest]
-        for step in range(steps + 1):
-            trials[step].phase_step, trials[step].curvature = source.phase_step, most * step / steps
-        matched = wavefronts(trials, elements, setup.spacing)
-        for step in range(steps + 1):
-            scale = 1 / np.sqrt(dot(matched, step, matched, step).real)
-            for m in range(elements):
-                matched[step, m] = scale * matched[step, m].conjugate() * seen[m]
-        real, imag = transform(matched, turns)
-        best, cell = 0.0, 0
-        for row in range(len(real)):
-            for column in range(OVERSAMPLING * (steps + 1)):
-                if real[row, column] ** 2 + imag[row, column] ** 2 > best:
-                    best, cell = (
-                        real[row, column] ** 2 + imag[row, column] ** 2,
-                        OVERSAMPLING * row + column % OVERSAMPLING,
-                    )
-                    source.curvature = trials[column // OVERSAMPLING].curvature
+        best = _best_match(seen, source.phase_step, most, steps, setup.spacing, turns)
+        if turn == 0 and stray > 1.5:  # A very near source's brightest beam is far from its direction.
+            for sine in _OTHER_SINES:
+                other = _best_match(seen, 2 * np.pi * setup.spacing * sine, most, steps, setup.spacing, turns)
+                best = other if other[0] > best[0] else best
+        source.phase_step, source.curvature = setup.sector_centre + wrapped(best[1] - setup.sector_centre), best[2]
         if source.curvature == 0:
             break
-        phase_step = source.phase_step + 2 * np.pi * cell / len(turns)
-        source.phase_step = setup.sector_centre + wrapped(phase_step - setup.sector_centre)
     source.near = source.curvature > 0 and amplitude > 1.15 * far_amplitude
     if not source.near:
         source.phase_step, source.curvature = far_phase_step, 0.0

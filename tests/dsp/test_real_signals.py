@@ -5,6 +5,7 @@ import pytest
 import scipy.signal
 
 from doastream.dsp import Tracker, effective_share, estimate
+from doastream.dsp.simulation import Scene, Simulator, Source
 from tests.dsp.scenes import OTHER_TAPS, TAPS, gaussian, plane_waves, receive, rms, spherical_waves, tap_error, toeplitz
 
 ANGLES_DEG = np.array([-20.0, 45.0])
@@ -39,6 +40,14 @@ def test_near_sources_get_their_range_and_the_coupling_is_still_learned(rng, ran
     assert 0.7 < rms(range_errors) < 1.3
     assert max(tap_error(result.coupling, TAPS) for result in results) < 0.04
     assert not any(result.flags for result in results)
+
+
+@pytest.mark.parametrize("seed", [19, 27, 35, 37])
+def test_a_very_near_source_is_found_when_its_brightest_beam_is_far_from_it(seed):
+    range_m = 20 * Scene().wavelength_m
+    radio = Simulator(Scene((Source(-30, 20, range_m), Source(40, 20, range_m)), seed=seed))
+
+    np.testing.assert_allclose(estimate(radio.read(100)).angles_deg, [-30, 40], atol=0.03)
 
 
 @pytest.mark.parametrize(
