@@ -6,7 +6,7 @@ import numpy as np
 
 from doastream.clients.calibration.listening import Heard
 from doastream.clients.calibration.making import mirror_cure
-from doastream.dsp.array import steering
+from doastream.dsp.array import coupling_matrix, steering
 from doastream.dsp.flags import Flag
 from doastream.dsp.tracker import Tracker
 from doastream.service.pipeline.array import Array
@@ -39,13 +39,17 @@ def check(heard: Heard, true_deg: float) -> str:
     sine = (math.sin(math.radians(true_deg)) + period / 2) % period - period / 2
     expected_deg = math.degrees(math.asin(sine))
     offset_deg, seen = found_deg - expected_deg, f"the source at {true_deg:+g}° is seen at {found_deg:+.2f}°"
-    if abs(offset_deg) <= tolerance_deg:
-        return f"The array agrees: {seen}."
     # On a small array, echoes and a strong coupling can fit channels of any phase, and the angle then means nothing.
-    wave = steering(len(array.channels), found_deg, options.spacing, found.range_wavelengths[strongest])[:, 0]
+    # So even an agreement needs one coupled wave to explain the signal, and advice to change a setting a plain one.
+    agrees, elements = abs(offset_deg) <= tolerance_deg, len(array.channels)
+    wave = steering(elements, found_deg, options.spacing, found.range_wavelengths[strongest])[:, 0]
+    if agrees:
+        wave = coupling_matrix(found.coupling, elements) @ wave
     signal = np.linalg.eigh(heard.covariance(array))[1][:, -1]
     if abs(np.vdot(wave, signal)) ** 2 < LEAST_WAVE_SHARE * np.vdot(wave, wave).real:
         raise no_wave
+    if agrees:
+        return f"The array agrees: {seen}."
     if abs(found_deg + expected_deg) < abs(offset_deg) / 2:
         raise ValueError(f"the array is mirrored: {seen}. {mirror_cure(array)}")
     heading_deg = ((heard.settings.heading_deg or 0) - offset_deg) % 360

@@ -30,9 +30,7 @@ from doastream.service.settings import ServiceSettings
 
 log = logging.getLogger(__name__)
 
-HANDSHAKE_FAILED = (
-    zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL | zmq.EVENT_HANDSHAKE_FAILED_AUTH
-)
+PEER_EVENTS = zmq.EVENT_ACCEPTED | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
 QUEUED_BLOCKS = 16  # For each sender. ZeroMQ counts messages, so this times the largest frame is the bound in bytes.
 
 
@@ -61,7 +59,7 @@ class Ingest:
         link = settings.own_link
         self._settings, self._lifeline = settings, lifeline
         self._blocks = sockets.open(zmq.PULL, rcvhwm=QUEUED_BLOCKS, maxmsgsize=MAX_FRAME_BYTES)
-        self._peers = self._blocks.get_monitor_socket(zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED | HANDSHAKE_FAILED)
+        self._peers = self._blocks.get_monitor_socket(PEER_EVENTS)
         sockets.bind(self._blocks, settings.ingest, "--ingest")
         claim(link.folder, "ingest")
         self._tap = Tap(settings, sockets)
@@ -171,7 +169,8 @@ class Ingest:
             endpoint=self._settings.ingest,
             senders=peers[zmq.EVENT_ACCEPTED] - peers[zmq.EVENT_DISCONNECTED],
             disconnects=peers[zmq.EVENT_DISCONNECTED],
-            failed_connections=sum(count for event, count in peers.items() if event & HANDSHAKE_FAILED),
+            # A peer that sees the mismatch first just hangs up, so ZeroMQ reports no failed handshake.
+            failed_connections=peers[zmq.EVENT_ACCEPTED] - peers[zmq.EVENT_HANDSHAKE_SUCCEEDED],
             tap=reachable(self._tap.endpoint),
             recording=self._tap.recording,
             rejected=self._rejected,
