@@ -1,7 +1,8 @@
-"""What the estimators return. Arrays have no single truth value, so these classes skip the generated ==."""
+"""What the estimators return. Arrays have no single truth value, so none of these can be compared with ==."""
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +11,7 @@ from doastream.dsp.array import Complex, Real
 from doastream.dsp.flags import Flag
 
 
-@dataclass(frozen=True, eq=False)
-class Estimate:
+class Estimate(NamedTuple):  # One is made for every window, and a frozen dataclass takes three times as long.
     """The sources in one window, by ascending angle, and the coupling that they were fitted with."""
 
     angles_deg: Real  # (sources,)

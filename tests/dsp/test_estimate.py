@@ -173,8 +173,9 @@ def test_any_stream_gives_finite_results_of_the_shape_asked_for(seed, elements, 
         snapshots = receive(rng, waves, rng.uniform(-20, 60), count, [1], noise=noise)
         result = tracker.update(snapshots * np.reshape(gains[rng.integers(4)], (-1, 1)))
 
-        for report in result, tracker.coupling_diagnostics(), tracker.channel_diagnostics(), tracker.spectrum():
-            for name, value in vars(report).items():
+        diagnostics = tracker.coupling_diagnostics(), tracker.channel_diagnostics(), tracker.spectrum()
+        for fields in result._asdict(), *map(vars, diagnostics):
+            for name, value in fields.items():
                 assert not isinstance(value, np.ndarray | float) or "range" in name or np.isfinite(value).all(), name
         low, high = tracker.options.sector
         assert (np.diff([low - 1e-9, *result.angles_deg, high + 1e-9]) >= 0).all()
