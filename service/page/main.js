@@ -16,6 +16,7 @@ import { drawWarnings } from "./panels/warnings.js";
 const TURN_MS = 1000;
 const SLOWEST_TURN_MS = 5000;
 const STATUS_S = 1.9;
+const TIMELINE_S = 2.9; // It is the largest drawing, and moves by only a sixtieth each second.
 const OFFLINE = {
   state: "offline",
   advice: "The service does not answer. This page keeps trying; if the service has stopped, run `doastream serve`.",
@@ -26,6 +27,7 @@ let status = null;
 let failure = null; // A state and advice of the page's own, while it cannot get the status.
 let feed = null;
 let statusDueS = 0;
+let timelineDueS = 0;
 let drawnReports = [];
 
 async function ask() {
@@ -81,7 +83,10 @@ function draw() {
   drawWarnings(feed, status, advice, stale);
   drawBearings(feed);
   drawSources(feed);
-  drawTimeline(feed);
+  if (clockS() >= timelineDueS || feed !== drawnReports[0]) {
+    timelineDueS = clockS() + TIMELINE_S;
+    drawTimeline(feed);
+  }
   const slowReports = [feed, feed.reports.coupling, feed.reports.channels];
   if (slowReports.every((report, index) => report === drawnReports[index])) return;
   drawnReports = slowReports; // The last panels are drawn as seldom as their reports come.

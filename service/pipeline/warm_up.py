@@ -22,8 +22,13 @@ def warm_up_reducer() -> None:
 
 def warm_up_follower() -> Callable[[], object]:
     """Return what is left to do for the diagnostics, which no estimate needs."""
+    import llvmlite.binding
+
     from doastream.service.pipeline.follower import Follower
 
+    # This unrolling takes an eighth of the estimator's compile time and gains it nothing. The switch holds for the
+    # whole process, so the library leaves it alone.
+    llvmlite.binding.set_option("doastream", "-unroll-runtime=false")
     follower, response = Follower(PipelineSettings()), steering(_ELEMENTS, 20.0)
     scatter = (_SNAPSHOTS * (response @ response.conj().T + np.eye(_ELEMENTS))).astype(np.complex64)
     for seq in range(2):
