@@ -22,8 +22,6 @@ from doastream.service.settings import ServiceSettings
 
 Report = TypeVar("Report", bound=BaseModel)
 
-RETRY_S, RETRIES = 0.1, 600
-
 
 class Fleet:
     def __init__(self, settings: ServiceSettings, sockets: Sockets) -> None:
@@ -39,18 +37,12 @@ class Fleet:
     async def ask(self, stream: str, verb: Verb, body: bytes = b"") -> bytes:
         """Return the JSON with which the stream's worker answers."""
         worker = self._workers[await self._link_of(stream)]
-        for _ in range(RETRIES):
-            try:
-                return await worker.ask(verb, stream, body)
-            except HTTPException as error:
-                if error.status_code == HTTPStatus.NOT_FOUND:
-                    raise not_found(stream, await self.status()) from None
-                if error.status_code != HTTPStatus.TOO_EARLY:
-                    raise
-            if self.stopping:
-                break
-            await asyncio.sleep(RETRY_S)
-        raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, "the worker is still compiling the diagnostics; try again")
+        try:
+            return await worker.ask(verb, stream, body)
+        except HTTPException as error:
+            if error.status_code == HTTPStatus.NOT_FOUND:
+                raise not_found(stream, await self.status()) from None
+            raise
 
     async def forget(self, stream: str) -> None:
         """Make every pair that knows the stream forget it: it may have moved from one to another."""

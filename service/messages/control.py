@@ -25,9 +25,6 @@ class Verb(StrEnum):
     FORGET = "forget"
 
 
-DIAGNOSTICS = {Verb.COUPLING, Verb.SPECTRUM, Verb.CHANNELS}  # Answered with 425 while their kernel compiles.
-
-
 def problems_json(problems: Iterable[Mapping[str, Any]], *place: str) -> bytes:
     """Return the `detail` of a 422 answer, in FastAPI's form: where each bad field is, and what is wrong with it."""
     return json.dumps([{"loc": [*place, *p["loc"]], "msg": p["msg"], "type": p["type"]} for p in problems]).encode()

@@ -1,7 +1,5 @@
 """Loads or compiles the kernels, so that the first real block is not kept waiting."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from doastream.dsp.array import steering
@@ -20,8 +18,7 @@ def warm_up_reducer() -> None:
         list(reducer.push(Block.from_snapshots("warm", samples, 0, sample_rate_hz=1e4, end=True)))
 
 
-def warm_up_follower() -> Callable[[], object]:
-    """Return what is left to do for the diagnostics, which no estimate needs."""
+def warm_up_follower() -> None:
     import llvmlite.binding
 
     from doastream.service.pipeline.follower import Follower
@@ -36,4 +33,5 @@ def warm_up_follower() -> Callable[[], object]:
             v=1, kind="hop", elements=_ELEMENTS, sample_index=seq * _SNAPSHOTS, snapshots=_SNAPSHOTS, seq=seq
         )
         follower.push(Hop("warm", header, scatter))
-    return lambda: [report("warm") for report in (follower.coupling, follower.spectrum, follower.channels)]
+    for report in follower.coupling, follower.spectrum, follower.channels:
+        report("warm")

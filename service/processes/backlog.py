@@ -32,11 +32,11 @@ class Backlog(Generic[Item]):
         while self._total_bytes > self._most_bytes:
             self._skip(self._pop(max(self._bytes, key=self._bytes.__getitem__)))
 
-    def take(self, *, patient: bool = False) -> Item:
-        """Return the next stream's oldest item or, if that has waited too long and we are not `patient`, its newest."""
+    def take(self) -> Item:
+        """Return the next stream's oldest item or, if that has waited too long, its newest."""
         stream = next(iter(self._queues))
         queue = self._queues[stream] = self._queues.pop(stream)
-        if not patient and time.monotonic() - queue[0][0] > self._max_delay_s:
+        if time.monotonic() - queue[0][0] > self._max_delay_s:
             while len(queue) > 1:
                 self._skip(self._pop(stream))
         return self._pop(stream)

@@ -13,14 +13,14 @@ from typing import Any
 import zmq
 from pydantic import BaseModel, ValidationError
 
-from doastream.service.messages.control import DIAGNOSTICS, Verb, problems_json
+from doastream.service.messages.control import Verb, problems_json
 from doastream.service.processes.lifeline import Lifeline
 from doastream.service.processes.sockets import Socket
 
 log = logging.getLogger(__name__)
 
 Handler = Callable[[str, bytes], BaseModel | bytes | None]  # Takes a stream id and a JSON body.
-WarmUp = Callable[[], Callable[[], object] | None]  # May return more to do, once the process is at work.
+WarmUp = Callable[[], None]
 
 IDLE_MS = 100
 WARMING_MS = 10
@@ -36,12 +36,7 @@ class Loop:
         self._asked = False
         # Compiling can take a minute, and the process must say so in the meantime.
         self._warming: Future[None] = Future()
-        self._compiler = threading.Thread(target=self._warm_up, args=(warm_up,), daemon=True)
-        self._compiler.start()
-
-    @property
-    def compiling(self) -> bool:
-        return self._compiler.is_alive()
+        threading.Thread(target=self._warm_up, args=(warm_up,), daemon=True).start()
 
     def wait(self, wanted: Sequence[tuple[Socket, int]], busy: bool = False) -> dict[object, int]:
         """Return the sockets that are ready. If the caller is `busy` with other work, do not wait for one."""
@@ -67,13 +62,11 @@ class Loop:
 
     def _warm_up(self, warm_up: WarmUp) -> None:
         try:
-            rest = warm_up()
+            warm_up()
         except Exception as error:
             self._warming.set_exception(error)
-            return
-        self._warming.set_result(None)
-        if rest:
-            rest()
+        else:
+            self._warming.set_result(None)
 
     def _answer(self) -> None:
         self._asked = False
@@ -86,8 +79,6 @@ class Loop:
 
     def _handle(self, verb_name: bytes, stream: bytes, body: bytes) -> tuple[HTTPStatus, bytes]:
         verb = Verb(verb_name.decode())
-        if verb in DIAGNOSTICS and self.warm and self.compiling:  # Waiting for the compiler would stop the estimates.
-            return HTTPStatus.TOO_EARLY, b'"compiling"'
         answer = self._handlers[verb](stream.decode(), body)
         return HTTPStatus.OK, answer.model_dump_json().encode() if isinstance(answer, BaseModel) else answer or b""
 

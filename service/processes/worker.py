@@ -84,8 +84,7 @@ class Worker:
             if self._hops in self._loop.wait(wanted, busy=bool(self._backlog)):
                 self._read_hops()
             if self._backlog:
-                # Compiling the diagnostics slows the first seconds, which must not cost a short file its windows.
-                self._estimate(self._backlog.take(patient=self._loop.compiling))
+                self._estimate(self._backlog.take())
             if time.monotonic() > next_save_s and not self._state.busy:
                 self._save()
                 next_save_s = time.monotonic() + SAVE_EVERY_S

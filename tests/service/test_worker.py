@@ -1,6 +1,8 @@
 """The worker in a thread of this process, where its estimator can be made slow or faulty. The test plays ingest."""
 
 import json
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -54,11 +56,9 @@ class Rig:
 
 
 @pytest.fixture
-def rig(monkeypatch, request):
-    may_warm, compiled, warm_up = threading.Event(), threading.Event(), worker.warm_up_follower
-    monkeypatch.setattr(worker, "warm_up_follower", lambda: may_warm.wait() and warm_up() and compiled.wait)
-    if getattr(request, "param", None) != "compiling":
-        compiled.set()
+def rig(monkeypatch):
+    may_warm, warm_up = threading.Event(), worker.warm_up_follower
+    monkeypatch.setattr(worker, "warm_up_follower", lambda: may_warm.wait() and warm_up())
     monkeypatch.setattr(worker, "SAVE_EVERY_S", 0.05)
     lifeline = SimpleNamespace(stopping=False, beat=lambda: None, announce=print)
     with tempfile.TemporaryDirectory() as folder:
@@ -78,7 +78,6 @@ def rig(monkeypatch, request):
                 yield rig
         finally:
             lifeline.stopping = True
-            compiled.set()
             thread.join()
 
 
@@ -106,13 +105,14 @@ def test_a_slow_worker_moves_to_the_newest_window_and_keeps_its_capture_time(rig
     assert (last["sample_index"], last["snapshots"], last["time_ns"]) == (196 * HOP, 4 * HOP, 10**18 + 196 * 10**7)
 
 
-@pytest.mark.parametrize("rig", ["compiling"], indirect=True)
-def test_while_the_diagnostics_compile_they_are_put_off_and_no_window_is_skipped(rig, monkeypatch):
-    before_each_estimate(monkeypatch, lambda _: time.sleep(0.02))
-    rig.send("early", 20)
-    rig.control.send_multipart([b"1", b"coupling", b"early", b""])
-    assert rig.control.recv_multipart()[1] == b"425"
-    assert [rig.next_estimate()["seq"] for _ in range(20)] == list(range(20))
+def test_nothing_is_left_to_compile_once_the_worker_is_warm():
+    script = (
+        "from doastream.service.pipeline.warm_up import warm_up_follower; warm_up_follower();"
+        "from doastream.dsp.imbsbl import inspection, update;"
+        "print([len(kernel.signatures) for kernel in (update.follow, update.review, inspection.inspect)])"
+    )
+
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[1, 1, 1]"
 
 
 def test_an_exception_in_one_stream_is_named_and_leaves_the_others_running(rig, monkeypatch):
