@@ -18,12 +18,14 @@ from tests.running import running, started
 # What a page's examples must leave behind: a way to find it among their variables, and its right value.
 OUTCOMES = {
     "README.md": (lambda names: names["result"].angles_deg, pytest.approx([-11.3, 3.7], abs=0.1)),
-    "docs/commands.md": (lambda names: names["estimate"].sources[0].angle_deg, pytest.approx(23.7, abs=0.02)),
     "docs/messages.md": (
         lambda names: [Hop.decode(names["frames"]).scatter[63, 0], names["estimate"]["sources"][0]["angle_deg"]],
         [256, pytest.approx(-32.4, abs=0.1)],
     ),
-    "docs/python.md": (lambda names: names["result"].angles_deg, pytest.approx([-11.3, 3.7], abs=0.02)),
+    "docs/python.md": (
+        lambda names: [*names["result"].angles_deg, names["message"].sources[0].angle_deg],
+        pytest.approx([-11.3, 3.7, 23.7], abs=0.02),
+    ),
     "docs/simulator.md": (
         lambda names: names["estimate"](names["snapshots"]).angles_deg - names["truth"].angles_deg,
         pytest.approx([0, 0], abs=0.02),
