@@ -12,6 +12,7 @@ from doastream.service.addresses import INGEST
 from doastream.service.messages.block import Block
 from doastream.service.messages.header import check_stream_id
 from doastream.service.messages.hop import Hop
+from doastream.service.multipart import send
 
 if TYPE_CHECKING:
     from doastream.service.pipeline.settings import PipelineSettings
@@ -93,9 +94,5 @@ class Sender:
     def _put(self, messages: Iterable[Block | Hop], *, copy: bool) -> None:
         for message in messages:
             frames = message.encode()
-            while True:
-                try:
-                    self._connection.socket.send_multipart(frames, copy=copy)
-                    break
-                except zmq.Again:
-                    self._connection.require()
+            while not send(self._connection.socket, frames, copy=copy):
+                self._connection.require()

@@ -13,6 +13,7 @@ from doastream.clients.http import request
 from doastream.service.messages.block import Block
 from doastream.service.messages.header import check_stream_id
 from doastream.service.messages.inbound import decode_inbound
+from doastream.service.multipart import receive
 
 QUEUE_MESSAGES = 256
 CONNECT_S = 5.0
@@ -59,7 +60,7 @@ def tapped_blocks(
         warn_at: float | None = time.monotonic() + SILENCE_S
         while not stopped():
             if connection.socket.poll(_POLL_MS):
-                message = decode_inbound(connection.socket.recv_multipart(copy=False))
+                message = decode_inbound(receive(connection.socket))
                 if isinstance(message, Block) and message.stream == stream:  # A subscription matches by prefix.
                     warn_at = None
                     yield message

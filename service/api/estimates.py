@@ -10,8 +10,9 @@ import zmq
 
 from doastream.service.addresses import Inner, Link
 from doastream.service.messages.estimate import topic
+from doastream.service.multipart import READABLE, can
 from doastream.service.pipeline.settings import parent_stream
-from doastream.service.processes.sockets import Sockets, can
+from doastream.service.processes.sockets import Sockets
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Estimates:
     def catch_up(self) -> None:
         for link, socket in self._sockets.items():
             for _ in range(BATCH_MOST):
-                if not can(socket, zmq.POLLIN):
+                if not can(socket, READABLE):
                     break
                 stream, estimate = socket.recv().split(b"/")[1].decode(), socket.recv()
                 self.newest[stream] = Arrival(estimate, time.monotonic(), link)

@@ -1,5 +1,6 @@
 """What blocks and hops have in common: three frames, a stream id, and a place in the stream."""
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, TypeVar
@@ -36,6 +37,7 @@ class Header(BaseModel):
 HeaderT = TypeVar("HeaderT", bound=Header)
 
 
+@functools.lru_cache(maxsize=1024)
 def check_stream_id(stream: str, pattern: str = STREAM_PATTERN) -> str:
     if not re.fullmatch(pattern, stream):
         raise Rejected(Reason.STREAM_ID, f"a stream id is 1 to 64 of A-Z a-z 0-9 _ -, got {stream[:80]!a}")
@@ -50,14 +52,15 @@ def split_frames(frames: Sequence[Frame], parse: Callable[[bytes], HeaderT]) -> 
             f"expected 3 frames (stream id, JSON header, samples), got {len(frames)}; "
             "a GNU Radio ZMQ sink needs `doastream bridge gnuradio`",
         )
-    stream, text, payload = (memoryview(frame) for frame in frames)
-    for name, frame, most in (("header", text, MAX_HEADER_BYTES), ("payload", payload, MAX_FRAME_BYTES)):
-        if frame.nbytes > most:
-            raise Rejected(Reason.TOO_LARGE, f"a {name} holds at most {most} bytes, got {frame.nbytes}")
+    stream, text, payload = map(memoryview, frames)
+    if text.nbytes > MAX_HEADER_BYTES:
+        raise Rejected(Reason.TOO_LARGE, f"a header holds at most {MAX_HEADER_BYTES} bytes, got {text.nbytes}")
+    if payload.nbytes > MAX_FRAME_BYTES:
+        raise Rejected(Reason.TOO_LARGE, f"a payload holds at most {MAX_FRAME_BYTES} bytes, got {payload.nbytes}")
     try:
         header = parse(text.tobytes())
     except ValidationError as error:
         other_version = any(e["type"] == "literal_error" and e["loc"][-1] == "v" for e in error.errors())
         reason = Reason.VERSION if other_version else Reason.HEADER
         raise Rejected(reason, f"bad JSON header: {first_problem(error)}") from None
-    return str(stream[:256], "latin-1"), header, payload
+    return stream[:256].tobytes().decode("latin-1"), header, payload

@@ -18,13 +18,14 @@ from doastream.service.messages.hop import Hop
 from doastream.service.messages.inbound import decode_inbound
 from doastream.service.messages.process_reports import IngestReport, IngestStream, Rejection
 from doastream.service.messages.rejection import Reason, Rejected
+from doastream.service.multipart import READABLE, WRITABLE, can, receive, send
 from doastream.service.pipeline.reducer import Reducer
 from doastream.service.pipeline.settings import PipelineSettings, parent_stream
 from doastream.service.pipeline.warm_up import warm_up_reducer
 from doastream.service.processes.backlog import Backlog
 from doastream.service.processes.lifeline import Lifeline
 from doastream.service.processes.loop import Loop
-from doastream.service.processes.sockets import QUEUED_HOPS, Sockets, can, claim
+from doastream.service.processes.sockets import QUEUED_HOPS, Sockets, claim
 from doastream.service.processes.tap import Tap
 from doastream.service.settings import ServiceSettings
 
@@ -88,20 +89,20 @@ class Ingest:
                 self._lifeline.announce(announcement)
             events = self._loop.wait(
                 [
-                    (self._worker, zmq.POLLIN | zmq.POLLOUT if self._backlog else zmq.POLLIN),
-                    (self._blocks, zmq.POLLIN if self._ready else 0),
-                    (self._tap.socket, zmq.POLLIN),
-                    (self._peers, zmq.POLLIN),
+                    (self._worker, READABLE | WRITABLE if self._backlog else READABLE),
+                    (self._blocks, READABLE if self._ready else 0),
+                    (self._tap.socket, READABLE),
+                    (self._peers, READABLE),
                 ]
             )
-            if events.get(self._worker, 0) & zmq.POLLIN:
+            if events.get(self._worker, 0) & READABLE:
                 self._obey_worker()
             if self._tap.socket in events:
                 self._tap.read_subscription()
             if self._peers in events:
                 self._peer_events[recv_monitor_message(self._peers)["event"]] += 1
             if self._blocks in events:
-                self._take(self._blocks.recv_multipart(copy=False))
+                self._take(receive(self._blocks))
             self._send_backlog()
         self._reducer.close()
 
@@ -122,16 +123,15 @@ class Ingest:
 
     def _forward(self, hops: Iterable[Hop]) -> None:
         for hop in hops:
-            self._backlog.add(hop.stream, hop, hop.scatter.nbytes)
-            self._send_backlog()
+            if self._backlog or not send(self._worker, hop.encode(), wait=False):
+                self._backlog.add(hop.stream, hop, hop.scatter.nbytes)
+                self._send_backlog()
             self._lifeline.beat()  # A huge block of tiny hops is slow, not hung.
 
     def _send_backlog(self) -> None:
-        while self._backlog and can(self._worker, zmq.POLLOUT):
+        while self._backlog and can(self._worker, WRITABLE):
             hop = self._backlog.take()
-            try:
-                self._worker.send_multipart(hop.encode(), zmq.NOBLOCK)
-            except zmq.Again:  # The worker has just died.
+            if not send(self._worker, hop.encode(), wait=False):  # The worker has just died.
                 self._count_drop(hop)
 
     def _count_drop(self, hop: Hop) -> None:

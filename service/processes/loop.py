@@ -14,8 +14,8 @@ import zmq
 from pydantic import BaseModel, ValidationError
 
 from doastream.service.messages.control import Verb, problems_json
+from doastream.service.multipart import READABLE, Socket
 from doastream.service.processes.lifeline import Lifeline
-from doastream.service.processes.sockets import Socket
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Loop:
             return {}
         before_s = time.monotonic()
         timeout_ms = 0 if busy else IDLE_MS if self.warm else WARMING_MS
-        events: dict[object, int] = dict(zmq.zmq_poll([(self._control, zmq.POLLIN), *wanted], timeout_ms))
+        events: dict[object, int] = dict(zmq.zmq_poll([(self._control, READABLE), *wanted], timeout_ms))
         now_s = time.monotonic()
         self._waited_s += now_s - before_s
         if (period_s := now_s - self._period_start_s) > LOAD_PERIOD_S:

@@ -4,15 +4,14 @@ import fcntl
 import os
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self, TypeAlias, cast
+from typing import Any, Self
 
 import zmq
 
 from doastream.service.addresses import is_loopback, reachable, split_address
 from doastream.service.keys import CLIENT_DOMAIN, INNER_DOMAIN, ServiceKeys
+from doastream.service.multipart import Socket
 from doastream.service.settings import ServiceSettings
-
-Socket: TypeAlias = "zmq.Socket[bytes]"
 
 QUEUED_HOPS = 16  # At each end of the link. The rest wait in a backlog, which counts bytes.
 DEFAULT_OPTIONS = {
@@ -87,11 +86,6 @@ class Sockets:
                 socket.curve_secretkey = self._keys.secret
         socket.connect(reachable(endpoint))
         return socket
-
-
-def can(socket: Socket, event: int) -> bool:
-    """Tell whether a socket is ready to be read (POLLIN) or written (POLLOUT), without the cost of a poll."""
-    return bool(cast(int, socket.get(zmq.EVENTS)) & event)
 
 
 def claim(folder: Path | None, process: str) -> None:

@@ -4,6 +4,7 @@ import zmq
 
 from doastream.service.addresses import Inner
 from doastream.service.messages.header import MAX_FRAME_BYTES
+from doastream.service.multipart import send
 from doastream.service.processes.sockets import Sockets
 from doastream.service.settings import ServiceSettings
 
@@ -40,4 +41,4 @@ class Tap:
             samples = zmq.Frame(samples.buffer, track=True, copy=False)
             assert samples.tracker
             self._unsent.append((samples.tracker, size_bytes))
-        self.socket.send_multipart([stream, header, samples], copy=False)
+        send(self.socket, [stream, header, samples], copy=False)

@@ -16,13 +16,14 @@ from doastream.service.messages.estimate import EstimateMessage
 from doastream.service.messages.hop import Hop
 from doastream.service.messages.process_reports import WorkerReport, WorkerStream
 from doastream.service.messages.status import with_age
+from doastream.service.multipart import READABLE, can, receive, send
 from doastream.service.pipeline.follower import Follower
 from doastream.service.pipeline.settings import NumberedSettings, PipelineSettings, parent_stream
 from doastream.service.pipeline.warm_up import warm_up_follower
 from doastream.service.processes.backlog import Backlog
 from doastream.service.processes.lifeline import Lifeline
 from doastream.service.processes.loop import Handler, Loop
-from doastream.service.processes.sockets import QUEUED_HOPS, Sockets, can, claim
+from doastream.service.processes.sockets import QUEUED_HOPS, Sockets, claim
 from doastream.service.processes.state import StateFolder
 from doastream.service.settings import ServiceSettings
 
@@ -80,37 +81,42 @@ class Worker:
     def run(self) -> None:
         next_save_s = time.monotonic() + SAVE_EVERY_S
         while not self._lifeline.stopping:
-            wanted = [(self._hops, zmq.POLLIN)] if self._loop.warm else []
+            wanted = [(self._hops, READABLE)] if self._loop.warm else []
             if self._hops in self._loop.wait(wanted, busy=bool(self._backlog)):
-                self._read_hops()
+                self._read_hop()
             if self._backlog:
                 self._estimate(self._backlog.take())
+                self._catch_up()
             if time.monotonic() > next_save_s and not self._state.busy:
                 self._save()
                 next_save_s = time.monotonic() + SAVE_EVERY_S
         self._save()
         self._state.close()
 
-    def _read_hops(self) -> None:
+    def _catch_up(self) -> None:
+        """Read what came during the estimate, so that the backlog knows how far behind it is."""
         for _ in range(HOPS_PER_TURN):
-            peer, *frames = self._hops.recv_multipart()
-            if frames == [b""]:  # Ingest has connected.
-                self._ingest = peer
-                self._send_settings()
-                self._lifeline.announce(f"Publishing estimates at {self._settings.publish}")
-            else:
-                hop = Hop.decode(frames)
-                if hop.header.settings_number >= self._removed_bands.get(hop.stream, 0):
-                    self._backlog.add(hop.stream, hop, hop.scatter.nbytes)
-            if not can(self._hops, zmq.POLLIN):
+            if not can(self._hops, READABLE):
                 return
+            self._read_hop()
+
+    def _read_hop(self) -> None:
+        peer, *frames = receive(self._hops)
+        if len(frames) == 1:  # Ingest has connected.
+            self._ingest = peer.bytes
+            self._send_settings()
+            self._lifeline.announce(f"Publishing estimates at {self._settings.publish}")
+        else:
+            hop = Hop.decode(frames)
+            if hop.header.settings_number >= self._removed_bands.get(hop.stream, 0):
+                self._backlog.add(hop.stream, hop, hop.scatter.nbytes)
 
     def _estimate(self, hop: Hop) -> None:
         stream = self._streams[hop.stream]
         try:
             self._follower.add(hop)
             message = self._follower.estimate(hop.stream, published_ns=time.time_ns())
-            self._estimates.send_multipart(message.encode())
+            send(self._estimates, message.encode())
         except Exception as error:  # One stream's fault must not stop the others.
             self._fail(hop.stream, error)
         else:
