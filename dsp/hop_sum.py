@@ -18,6 +18,7 @@ Parts = NDArray[Any]  # (snapshots, 2 elements), float32 or int16: I and Q of ea
 CHUNK_SNAPSHOTS = 1024
 ROUNDING = 1e-5  # Of an offset's power. A channel that leaves no more is stuck, and its rounding is no signal.
 MIN_SHARE_PRODUCTS = 2**21  # A thread's share of snapshots × elements², below which waking it costs more than it saves.
+_PART: dict[np.dtype[Any], type] = {np.dtype(np.complex64): np.float32, np.dtype(np.int16): np.int16}
 
 # SciPy's Python wrapper holds the GIL. Bound by name, and not by address, the call can be cached on disk.
 llvmlite.binding.add_symbol("doastream_cherk", get_cython_function_address("scipy.linalg.cython_blas", "cherk"))
@@ -29,16 +30,13 @@ _SIZES = np.arange(max(CHUNK_SNAPSHOTS, MAX_ELEMENTS) + 1, dtype=np.int32)
 
 def as_parts(samples: NDArray[Any]) -> Parts:
     """View complex64 (snapshots, elements) or int16 (snapshots, elements, 2) as parts."""
-    parts = samples.view(samples.real.dtype).reshape(len(samples), 2 * samples.shape[1])
-    parts.flags.writeable = False  # Numba would otherwise compile each kernel twice.
-    return parts
+    # Numba would compile each kernel twice if some parts were writable.
+    return np.ndarray((len(samples), 2 * samples.shape[1]), _PART[samples.dtype], samples.data.toreadonly())
 
 
 def peak(parts: Parts) -> float:
     """Return the largest size of any I or Q, or NaN if there is one."""
-    if parts.dtype == np.int16:
-        return float(_integer_peak(parts.reshape(-1)))
-    return float(_float_peak(parts.reshape(-1).view(np.uint32)))
+    return _integer_peak(parts) if parts.itemsize == 2 else _float_peak(parts)
 
 
 class HopSum:
@@ -64,14 +62,10 @@ class HopSum:
         for share in pending:
             share.result()
 
-    @property
-    def mean(self) -> Complex:
-        return np.asarray(self._totals.sum(axis=0) / self.count)
-
-    @property
-    def power(self) -> float:
-        """The mean of ‖x‖²."""
-        return float(self._scatters.trace(axis1=1, axis2=2).sum().real) / self.count
+    def moments(self) -> tuple[Complex, float]:
+        """Return the means of x and of ‖x‖²."""
+        mean = np.empty(self._totals.shape[1], np.complex128)
+        return mean, _moments(self._scatters, self._totals, self.count, mean)
 
     def take(self, offset: Complex) -> Complex64:
         """Return the lower triangle of Σ (x - offset)(x - offset)ᴴ, and start again."""
@@ -81,20 +75,21 @@ class HopSum:
 
 
 @kernel
-def _integer_peak(values: NDArray[np.int16]) -> int:
+def _integer_peak(parts: NDArray[np.int16]) -> float:
+    values = parts.reshape(-1)
     low = high = np.int16(0)
     for index in range(len(values)):
         low, high = min(low, values[index]), max(high, values[index])
-    return int(max(-np.int64(low), np.int64(high)))
+    return float(max(-np.int64(low), np.int64(high)))
 
 
 @kernel
-def _float_peak(bits: NDArray[np.uint32]) -> np.float32:
+def _float_peak(parts: NDArray[np.float32]) -> float:
     """Without their sign, floats sort as their bits do, NaN last; and a loop over integers vectorises."""
-    largest = np.uint32(0)
+    bits, largest = parts.reshape(-1).view(np.uint32), np.uint32(0)
     for index in range(len(bits)):
         largest = max(largest, np.uint32(bits[index] & np.uint32(0x7FFFFFFF)))
-    return np.uint32(largest).view(np.float32)
+    return float(np.uint32(largest).view(np.float32))
 
 
 @kernel
@@ -143,6 +138,17 @@ def _add_columns(parts: Parts, total: Complex) -> None:
             recent[index] = 0
     for index in range(row // 2):
         total[index % len(total)] += complex(sums[2 * index], sums[2 * index + 1])
+
+
+@kernel
+def _moments(scatters: Complex, totals: Complex, count: int, mean: Complex) -> float:
+    power = 0.0
+    for m in range(len(mean)):
+        mean[m] = 0
+        for thread in range(len(totals)):
+            mean[m] += totals[thread, m] / count
+            power += scatters[thread, m, m].real / count
+    return power
 
 
 @kernel
