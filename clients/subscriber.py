@@ -11,6 +11,7 @@ from doastream.clients.connection import Connection
 from doastream.service.addresses import PUBLISH
 from doastream.service.messages.estimate import EstimateMessage, topic
 from doastream.service.messages.header import BAND_STREAM_PATTERN, check_stream_id
+from doastream.service.multipart import receive, wait
 
 QUEUE_MESSAGES = 10_000
 CHECK_INTERVAL_S = 0.5
@@ -44,11 +45,11 @@ class Subscriber:
         """Return the next estimate, or None once `timeout_s` has passed."""
         deadline = time.monotonic() + (float("inf") if timeout_s is None else timeout_s)
         socket = self._connection.socket
-        while not socket.poll(round(1000 * min(max(deadline - time.monotonic(), 0), CHECK_INTERVAL_S))):
+        while not wait(socket, min(max(deadline - time.monotonic(), 0), CHECK_INTERVAL_S)):
             self._connection.is_up()  # Reads the connection's events, which would otherwise pile up.
             if time.monotonic() >= deadline:
                 return None
-        return EstimateMessage.decode(socket.recv_multipart())
+        return EstimateMessage.decode(receive(socket))
 
     def __iter__(self) -> Iterator[EstimateMessage]:
         return iter(self.receive, None)

@@ -13,12 +13,12 @@ from doastream.clients.http import request
 from doastream.service.messages.block import Block
 from doastream.service.messages.header import check_stream_id
 from doastream.service.messages.inbound import decode_inbound
-from doastream.service.multipart import receive
+from doastream.service.multipart import receive, wait
 
 QUEUE_MESSAGES = 256
 CONNECT_S = 5.0
 SILENCE_S = 5.0
-_POLL_MS = 100
+_POLL_S = 0.1
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ def tapped_blocks(
         connection.socket.subscribe(stream)
         warn_at: float | None = time.monotonic() + SILENCE_S
         while not stopped():
-            if connection.socket.poll(_POLL_MS):
+            if wait(connection.socket, _POLL_S):
                 message = decode_inbound(receive(connection.socket))
                 if isinstance(message, Block) and message.stream == stream:  # A subscription matches by prefix.
                     warn_at = None

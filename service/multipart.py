@@ -14,9 +14,9 @@ READABLE, WRITABLE = int(zmq.POLLIN), int(zmq.POLLOUT)
 _MORE, _AT_ONCE = int(zmq.SNDMORE), int(zmq.DONTWAIT)
 
 
-def send(socket: Socket, frames: Sequence[Any], *, wait: bool = True, copy: bool = True) -> bool:
+def send(socket: Socket, frames: Sequence[Any], *, block: bool = True, copy: bool = True) -> bool:
     """Return whether the message went. It goes whole or not at all, and waits no longer than the socket's timeout."""
-    flags = 0 if wait else _AT_ONCE
+    flags = 0 if block else _AT_ONCE
     try:
         for frame in frames[:-1]:
             socket.send(frame, flags | _MORE, copy)
@@ -32,6 +32,11 @@ def receive(socket: Socket) -> list[zmq.Frame]:
     while frames[-1].more:
         frames.append(socket.recv(0, copy=False))
     return frames
+
+
+def wait(socket: Socket, timeout_s: float) -> bool:
+    """Return whether a message came in time."""
+    return bool(zmq.zmq_poll([(socket, READABLE)], round(1000 * timeout_s)))
 
 
 def can(socket: Socket, event: int) -> bool:

@@ -68,8 +68,8 @@ class Block:
             )
         except ValidationError as error:
             raise ValueError(f"cannot make a block of shape {snapshots.shape}: {first_problem(error)}") from None
-        samples = np.require(snapshots.swapaxes(0, 1), _SAMPLE[header.dtype].base, ["C", "A", "E"])
-        return cls(check_stream_id(stream), header, samples)
+        samples = np.ascontiguousarray(snapshots.swapaxes(0, 1), _SAMPLE[header.dtype].base)
+        return cls(check_stream_id(stream), header, _aligned(samples))
 
     @classmethod
     def from_payload(cls, stream: str, header: BlockHeader, payload: memoryview) -> Self:
@@ -83,10 +83,14 @@ class Block:
                 f"got {payload.nbytes} bytes",
             )
         samples = np.ndarray((payload.nbytes // snapshot_bytes, header.elements), sample, payload)
-        # ZeroMQ packs small messages into one buffer, at any offset.
-        return cls(stream, header, samples if samples.flags.aligned else samples.copy())
+        return cls(stream, header, _aligned(samples))
 
     def encode(self) -> list[Frame]:
         if self.samples.nbytes > MAX_FRAME_BYTES:
             raise ValueError(f"a block holds at most {MAX_FRAME_BYTES} bytes, got {self.samples.nbytes}; split it")
-        return [self.stream.encode(), self.header.model_dump_json(exclude_defaults=True).encode(), self.samples]
+        return [self.stream.encode(), self.header.encode(), self.samples]
+
+
+def _aligned(samples: NDArray[Any]) -> NDArray[Any]:
+    """ZeroMQ packs small messages into one buffer, and files hold samples, at any offset."""
+    return samples if samples.flags.aligned else samples.copy()

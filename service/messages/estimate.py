@@ -1,7 +1,7 @@
 """The answer for one window, as it is published."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Literal, Self, SupportsBytes
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -73,8 +73,8 @@ class EstimateMessage(BaseModel):
     calibration: str | None = Field(None, description="The name of the calibration that was applied.")
 
     def encode(self) -> list[bytes]:
-        return [topic(self.stream), self.model_dump_json().encode()]
+        return [topic(self.stream), self.__pydantic_serializer__.to_json(self)]
 
     @classmethod
-    def decode(cls, frames: Sequence[bytes]) -> Self:
-        return cls.model_validate_json(frames[1])
+    def decode(cls, frames: Sequence[SupportsBytes | bytes]) -> Self:
+        return cls.model_validate_json(bytes(frames[1]))

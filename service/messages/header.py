@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -32,6 +32,15 @@ class Header(BaseModel):
     center_frequency_hz: float | None = Field(None, ge=0, le=1e15, description="The tuning; 0 counts as unknown.")
     time_ns: Int64 | None = Field(None, description="The first snapshot's Unix time.")
     end: bool = Field(False, description="A burst or recording ends here, so the jump that follows is not loss.")
+
+    # These two go straight to pydantic's core. They run for every block, and its wrappers would add half again.
+    def encode(self) -> bytes:
+        return self.__pydantic_serializer__.to_json(self, exclude_defaults=True)
+
+    @classmethod
+    def decode(cls, text: bytes) -> Self:
+        header: Self = cls.__pydantic_validator__.validate_json(text)
+        return header
 
 
 HeaderT = TypeVar("HeaderT", bound=Header)

@@ -63,7 +63,7 @@ class Hop:
 
     @classmethod
     def decode(cls, frames: Sequence[Frame]) -> Self:
-        return cls.from_payload(*split_frames(frames, HopHeader.model_validate_json))
+        return cls.from_payload(*split_frames(frames, HopHeader.decode))
 
     @classmethod
     def from_payload(cls, stream: str, header: HopHeader, payload: memoryview) -> Self:
@@ -77,7 +77,7 @@ class Hop:
         return cls(stream, header, np.ndarray((size, size), "<c8", payload).copy())
 
     def encode(self) -> list[Frame]:
-        return [self.stream.encode(), self.header.model_dump_json(exclude_defaults=True).encode(), self.scatter]
+        return [self.stream.encode(), self.header.encode(), self.scatter]
 
     def check_scatter(self) -> None:
         """Raise Rejected if the matrix is plainly no sum of outer products."""

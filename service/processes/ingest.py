@@ -123,7 +123,7 @@ class Ingest:
 
     def _forward(self, hops: Iterable[Hop]) -> None:
         for hop in hops:
-            if self._backlog or not send(self._worker, hop.encode(), wait=False):
+            if self._backlog or not send(self._worker, hop.encode(), block=False):
                 self._backlog.add(hop.stream, hop, hop.scatter.nbytes)
                 self._send_backlog()
             self._lifeline.beat()  # A huge block of tiny hops is slow, not hung.
@@ -131,7 +131,7 @@ class Ingest:
     def _send_backlog(self) -> None:
         while self._backlog and can(self._worker, WRITABLE):
             hop = self._backlog.take()
-            if not send(self._worker, hop.encode(), wait=False):  # The worker has just died.
+            if not send(self._worker, hop.encode(), block=False):  # The worker has just died.
                 self._count_drop(hop)
 
     def _count_drop(self, hop: Hop) -> None:
