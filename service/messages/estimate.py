@@ -1,11 +1,12 @@
 """The answer for one window, as it is published."""
 
 from collections.abc import Sequence
-from typing import Literal, Self, SupportsBytes
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from doastream.dsp.flags import Flag
+from doastream.service.messages.header import Frame
 
 
 def topic(stream: str = "") -> bytes:
@@ -76,5 +77,5 @@ class EstimateMessage(BaseModel):
         return [topic(self.stream), self.__pydantic_serializer__.to_json(self)]
 
     @classmethod
-    def decode(cls, frames: Sequence[SupportsBytes | bytes]) -> Self:
+    def decode(cls, frames: Sequence[Frame]) -> Self:
         return cls.model_validate_json(bytes(frames[1]))

@@ -61,7 +61,7 @@ def split_frames(frames: Sequence[Frame], parse: Callable[[bytes], HeaderT]) -> 
             f"expected 3 frames (stream id, JSON header, samples), got {len(frames)}; "
             "a GNU Radio ZMQ sink needs `doastream bridge gnuradio`",
         )
-    stream, text, payload = map(memoryview, frames)
+    stream, text, payload = memoryview(frames[0]), memoryview(frames[1]), memoryview(frames[2])
     if text.nbytes > MAX_HEADER_BYTES:
         raise Rejected(Reason.TOO_LARGE, f"a header holds at most {MAX_HEADER_BYTES} bytes, got {text.nbytes}")
     if payload.nbytes > MAX_FRAME_BYTES:
