@@ -6,9 +6,9 @@ import numpy as np
 
 from doastream.dsp.array import Complex, Complex64, Real, coupling_matrix
 from doastream.dsp.imbsbl.descent import TAP_PRECISIONS
-from doastream.dsp.imbsbl.fft import OVERSAMPLING
+from doastream.dsp.imbsbl.fft import OVERSAMPLING, fft_turns
 from doastream.dsp.imbsbl.inspection import Inspection, inspect
-from doastream.dsp.imbsbl.memory import pooled_posterior, turns_for
+from doastream.dsp.imbsbl.memory import pooled_posterior
 from doastream.dsp.imbsbl.report import BLIND_GAIN
 from doastream.dsp.imbsbl.state import Memory, Setup
 from doastream.dsp.options import Options
@@ -89,7 +89,7 @@ def spectrum(newest: NewestWindow, options: Options, setup: Setup, memory: Memor
 
 def _inspect(newest: NewestWindow, setup: Setup, memory: Memory) -> Inspection:
     scatter, _, count, _ = newest
-    return inspect(scatter, count, setup, memory, turns_for(max(len(scatter), _SMOOTH_ELEMENTS)))
+    return inspect(scatter, count, setup, memory, fft_turns(max(len(scatter), _SMOOTH_ELEMENTS)))
 
 
 def _state(memory: Memory, std: Real) -> CouplingState:

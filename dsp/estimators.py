@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from doastream.dsp.options import Options
 from doastream.dsp.results import Estimate
-from doastream.dsp.scatter import as_snapshots, in_single_precision
+from doastream.dsp.scatter import checked_finite, checked_snapshots
 from doastream.dsp.tracker import Tracker
 
 
@@ -41,7 +41,5 @@ def estimate(
 
     options = Options(spacing, sources, sector_deg, taps, fractional_bandwidth)
     options.check_against(shape[0])
-    as_snapshots(snapshots, shape[0])
-    in_single_precision(snapshots, "snapshots")
-    samples = np.asarray(snapshots, np.complex128)
+    samples = checked_finite(checked_snapshots(snapshots, shape[0]), "snapshots")
     return estimate_with(method, samples @ samples.conj().T / shape[1], shape[1], options)

@@ -14,6 +14,7 @@ class Flag(StrEnum):
     SOURCE_LIMIT = "source_limit"
     WEAK_SOURCE = "weak_source"
     FEW_SNAPSHOTS = "few_snapshots"
+    SMEARED = "smeared"
     # The rest need the samples or the stream's history, so the pipeline raises them.
     CLIPPING = "clipping"
     SAMPLES_LOST = "samples_lost"
@@ -57,12 +58,16 @@ ADVICE: dict[Flag, Advice] = {
         "Ask for more sources, choose a sub-band with fewer signals, or use more elements.",
     ),
     Flag.WEAK_SOURCE: Advice(
-        "A source was reported only to reach the count that was asked for. It may be noise.",
+        "A source may be noise: it only fills the count that was asked for, or it is faint and the noise is uneven.",
         "Leave the source count open, or lengthen the window.",
     ),
     Flag.FEW_SNAPSHOTS: Advice(
         "The window has too few independent snapshots to tell a weak source from an error of the array.",
         "Lengthen the window.",
+    ),
+    Flag.SMEARED: Advice(
+        "Motion or bandwidth smears a source over more than a beam, so it may show as several, or off its middle.",
+        "Shorten the window if it moves, or choose a narrower sub-band.",
     ),
     Flag.CLIPPING: Advice(
         "Samples reached the converter's full scale, which makes false sources.",

@@ -1,21 +1,36 @@
 """From snapshots to Σ x xᴴ, in single precision."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.linalg.blas import cherk
 
-from doastream.dsp.array import Complex64
+from doastream.dsp.array import Complex, Complex64
+
+
+def checked_snapshots(snapshots: ArrayLike, elements: int) -> NDArray[Any]:
+    samples = np.asarray(snapshots)
+    if samples.ndim != 2 or len(samples) != elements or not samples.size:
+        raise ValueError(f"snapshots must have shape ({elements}, snapshots), with at least one, got {samples.shape}")
+    if samples.dtype.kind != "c":
+        raise ValueError(f"snapshots must be complex (I + jQ), got {samples.dtype}: real samples mirror every angle")
+    return samples
+
+
+def checked_finite(values: ArrayLike, name: str) -> Complex:
+    matrix = np.asarray(values, np.complex128)
+    if not np.isfinite(matrix).all():
+        row, column = np.argwhere(~np.isfinite(matrix))[0]
+        raise ValueError(f"{name} must be finite, but [{row}, {column}] is {matrix[row, column]}")
+    return matrix
 
 
 def as_snapshots(snapshots: ArrayLike, elements: int) -> Complex64:
     """Return the snapshots as a writable C-ordered array. What overflows single precision becomes infinite."""
-    samples = np.asarray(snapshots)
-    if samples.ndim != 2 or len(samples) != elements or not samples.size:
-        raise ValueError(f"snapshots must have shape ({elements}, snapshots), with at least one, got {samples.shape}")
+    samples = checked_snapshots(snapshots, elements)
     if samples.dtype == np.complex64 and samples.flags.carray:
         return samples
-    if samples.dtype.kind != "c":
-        raise ValueError(f"snapshots must be complex (I + jQ), got {samples.dtype}: real samples mirror every angle")
     with np.errstate(over="ignore"):
         return np.array(samples, np.complex64, order="C")
 
@@ -28,9 +43,6 @@ def scatter_of(samples: Complex64) -> Complex64:
 
 def in_single_precision(values: ArrayLike, name: str) -> tuple[Complex64, float]:
     """Return the values over their largest magnitude, and that magnitude, so that any scale fits."""
-    array = np.asarray(values, np.complex128)
-    peak = float(np.abs(array).max())
-    if not np.isfinite(peak):
-        row, column = np.argwhere(~np.isfinite(array))[0]
-        raise ValueError(f"{name} must be finite, but [{row}, {column}] is {array[row, column]}")
-    return np.array(array / (peak or 1.0), np.complex64, order="C"), peak or 1.0
+    matrix = checked_finite(values, name)
+    peak = float(np.abs(matrix).max()) or 1.0
+    return np.array(matrix / peak, np.complex64, order="C"), peak

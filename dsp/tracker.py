@@ -1,6 +1,7 @@
 """The warm-started estimator for a stream of windows."""
 
 import functools
+import logging
 import math
 from collections import deque
 from collections.abc import Callable
@@ -10,14 +11,18 @@ from numpy.typing import ArrayLike
 
 from doastream.dsp import diagnostics
 from doastream.dsp.array import Complex, Complex64
-from doastream.dsp.compiled import without_type_checks
+from doastream.dsp.compiled import is_cached, without_type_checks
+from doastream.dsp.doubts import doubt_of
 from doastream.dsp.flags import Flag
 from doastream.dsp.imbsbl import report, update
-from doastream.dsp.imbsbl.memory import fresh_memory, pooled_in, setup_for, turns_for
+from doastream.dsp.imbsbl.fft import fft_turns
+from doastream.dsp.imbsbl.memory import fresh_memory, pooled_in, setup_for
 from doastream.dsp.options import Options
 from doastream.dsp.results import ChannelDiagnostics, CouplingDiagnostics, Estimate, PooledCoupling, Spectrum
 from doastream.dsp.sampling import effective_share
 from doastream.dsp.scatter import as_snapshots, in_single_precision, scatter_of
+
+log = logging.getLogger(__name__)
 
 _NO_SCATTER = np.empty((0, 0), np.complex64)
 _HISTORY_ENTRIES = 256
@@ -52,9 +57,10 @@ class Tracker:
         self.options.check_against(elements)
         self._setup = setup_for(elements, self.options)
         self._memory = fresh_memory(elements, self._setup, pooled)
-        self._turns = turns_for(elements)
+        self._turns = fft_turns(elements)
         self._report_shape = (report.ROWS, max(self._setup.most_sources, self._setup.most_taps, report.SUMMARY_SIZE))
         self._effective_share = 1.0
+        self._doubt_bits = 0  # Of the last review. They stand until the next.
         self._newest: diagnostics.NewestWindow | None = None
         self._history: deque[tuple[float, Complex]] = deque(maxlen=_HISTORY_ENTRIES)
 
@@ -157,6 +163,10 @@ class Tracker:
         out, effective_count = np.empty(self._report_shape), max(float(effective_count), 1.0)
         effective_new = effective_count * new_count / count
         update.review(scatter, early, effective_count, effective_new, self._setup, self._memory, self._turns, out)
+        self._doubt_bits = 0
+        if doubt := doubt_of(out, scatter, early, effective_count, self._setup, self._memory):
+            self._doubt_bits, status = 1 << report.FLAGS.index(doubt), self._memory.status[0]
+            status["windows_to_search"] = min(status["windows_to_search"], update.DOUBTFUL_REVIEW_WINDOWS)
         estimate = self._estimate(out, scatter, count, effective_count, unit)
         self._history.append((float(self._memory.status["pooled_snapshots"][0]), estimate.coupling))
         return estimate
@@ -165,7 +175,7 @@ class Tracker:
         self, out: report.Report, scatter: Complex64, count: int, effective_count: float, unit: float
     ) -> Estimate:
         sources, taps, noise_sum, misfit, flag_bits = out[report.SUMMARY, : report.SUMMARY_SIZE].tolist()
-        sources, taps, flags = int(sources), int(taps), _flags(flag_bits)
+        sources, taps, flags = int(sources), int(taps), _flags(int(flag_bits) | self._doubt_bits)
         estimate = Estimate(
             out[report.ANGLE_DEG, :sources],
             out[report.ANGLE_STD_DEG, :sources],
@@ -185,14 +195,16 @@ class Tracker:
 
 @functools.cache
 def _follow_kernel() -> Callable[..., bool]:
+    if not is_cached(update.review):
+        log.warning("Compiling the estimator. This takes about a minute, and only the first time.")
     setup = setup_for(2, Options())
-    arguments = (_NO_SCATTER, 1.0, 1.0, setup, fresh_memory(2, setup, None), turns_for(2), np.empty((2, 2)))
+    arguments = (_NO_SCATTER, 1.0, 1.0, setup, fresh_memory(2, setup, None), fft_turns(2), np.empty((2, 2)))
     return without_type_checks(update.follow, *arguments)
 
 
 @functools.cache
-def _flags(bits: float) -> tuple[Flag, ...]:
-    return tuple(flag for index, flag in enumerate(report.FLAGS) if int(bits) >> index & 1)
+def _flags(bits: int) -> tuple[Flag, ...]:
+    return tuple(flag for index, flag in enumerate(report.FLAGS) if bits >> index & 1)
 
 
 def _is_usable(scatter: Complex64) -> bool:

@@ -73,13 +73,14 @@ def _equalise(window: Window, split: Split, noises: Real) -> bool:
     by_chance = 1 / (min(window.snapshots, 4 * LONGEST_COUNT) - len(split.basis))
     if spread < by_chance * (1.15 + 6 * np.sqrt(2 / split.spare)):
         return False
-    changed = False
+    changed, equal = False, np.empty(len(weights))
     for m in range(len(weights)):
-        weight = min(
-            weights[m] * np.exp(-0.5 * (1 - by_chance / spread) * (np.log(noises[m]) - mean)), _GREATEST_WEIGHT
-        )
-        changed |= abs(weight - weights[m]) > 0.5 * np.sqrt(by_chance) * weight
-        weights[m] = weight
+        correction = np.exp(-0.5 * (1 - by_chance / spread) * (np.log(noises[m]) - mean))
+        equal[m] = min(weights[m] * correction, _GREATEST_WEIGHT)
+        changed |= abs(equal[m] - weights[m]) > 0.5 * np.sqrt(by_chance) * equal[m]
+    if changed:  # Otherwise the window would keep its covariance, but not the weights that made it.
+        for m in range(len(weights)):
+            weights[m] = equal[m]
     return changed
 
 

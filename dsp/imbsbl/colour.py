@@ -13,7 +13,7 @@ from doastream.dsp.imbsbl.state import Window
 _COLOUR_LAGS = 8  # C Cᴴ of five taps has this many.
 LONG_ARRAY = 48  # On fewer elements, a cluster of sources is as smooth as coloured noise.
 _GREATEST_COLOUR_VARIANCE = 2.5  # Over the mean noise squared.
-_HIGHEST_COLOUR = 9.0  # Over the mean noise.
+HIGHEST_COLOUR = 9.0  # Over the mean noise.
 
 
 @routine
@@ -51,7 +51,7 @@ def _dominant(split: Split) -> bool:
     strongest = 0.0
     for j in range(len(split.basis)):
         strongest = max(strongest, split.beams[j, j].real)
-    return strongest > 2 * _HIGHEST_COLOUR * split.plain_noise
+    return strongest > 2 * HIGHEST_COLOUR * split.plain_noise
 
 
 @routine
@@ -59,7 +59,7 @@ def sources_look_like_noise(window: Window, split: Split) -> bool:
     """Return whether sources fill most dimensions and fade into the rest without a step, as coloured noise would."""
     faint = 0
     for j in range(len(split.basis)):
-        faint += split.beam_whitener[j, j].real ** -2 < _HIGHEST_COLOUR * split.plain_noise
+        faint += split.beam_whitener[j, j].real ** -2 < HIGHEST_COLOUR * split.plain_noise
     return 2 * len(split.basis) >= window.live > _COLOUR_LAGS and faint >= 3
 
 
@@ -110,7 +110,7 @@ def fit_floor(
         floor[cell] = 1
         peak = max(peak, scan.innovation[cell] / noise)
     too_flat = (peak - 1) ** 2 * min(window.snapshots, LONGEST_COUNT) < 12
-    if too_flat or peak > _HIGHEST_COLOUR or split.spare < _COLOUR_LAGS:
+    if too_flat or peak > HIGHEST_COLOUR or split.spare < _COLOUR_LAGS:
         return
 
     if not any_curve and not (pooled or _dominant(split)):

@@ -1,5 +1,7 @@
 """A zero-padded FFT of many short vectors at once. NumPy's cannot be called from compiled code."""
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +13,7 @@ _LANES = 16  # Rows that fill whole vector registers leave no slow tail.
 Plane = NDArray[np.float32]
 
 
+@functools.lru_cache(maxsize=16)
 def fft_turns(elements: int) -> Complex:
     """Return exp(j u) for each cell of the transform."""
     cells = OVERSAMPLING << (elements - 1).bit_length()

@@ -117,14 +117,21 @@ def whitener(matrix: NDArray[Any]) -> NDArray[Any]:
 
 
 @routine
+def whitened(factor: NDArray[np.float64], vector: NDArray[np.float64], i: int) -> float:
+    """Return entry i of a real whitener times a vector."""
+    white = 0.0
+    for j in range(i + 1):
+        white += factor[i, j] * vector[j]
+    return white
+
+
+@routine
 def solve(matrix: NDArray[np.float64], right: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Return matrix⁻¹ right and the diagonal of matrix⁻¹, for a positive definite real matrix."""
     factor = whitener(matrix)
     solution, diagonal = np.zeros(len(right)), np.zeros(len(right))
     for i in range(len(right)):
-        white = 0.0
-        for j in range(i + 1):
-            white += factor[i, j] * right[j]
+        white = whitened(factor, right, i)
         for j in range(i + 1):
             solution[j] += factor[i, j] * white
             diagonal[j] += factor[i, j] ** 2

@@ -1,6 +1,5 @@
 """A tracker's setup and memory, made from and turned into what callers see."""
 
-import functools
 import math
 
 import numpy as np
@@ -12,11 +11,6 @@ from doastream.dsp.imbsbl.pool import USUAL_TAPS
 from doastream.dsp.imbsbl.state import SOURCE, STATUS, Memory, Setup
 from doastream.dsp.options import Options, most_sources, most_taps
 from doastream.dsp.results import PooledCoupling
-
-
-@functools.lru_cache(maxsize=16)
-def turns_for(elements: int) -> Complex:
-    return fft_turns(elements)
 
 
 def setup_for(elements: int, options: Options) -> Setup:
@@ -41,7 +35,7 @@ def fresh_memory(elements: int, setup: Setup, pooled: PooledCoupling | None) -> 
         sources=np.zeros(setup.most_sources, SOURCE),
         coupling=np.zeros(setup.most_taps, np.complex128),
         weights=np.ones(elements),
-        floor=np.ones(len(turns_for(elements))),
+        floor=np.ones(len(fft_turns(elements))),
         information=np.zeros((2, parameters, parameters)),
         information_mean=np.zeros((2, parameters)),
     )

@@ -8,7 +8,7 @@ from doastream.dsp.array import Real
 from doastream.dsp.compiled import borrower, routine
 from doastream.dsp.imbsbl.derivatives import System
 from doastream.dsp.imbsbl.descent import ANYWHERE, TAP_PRECISIONS, Solution, tap_parameter
-from doastream.dsp.imbsbl.linalg import whitener
+from doastream.dsp.imbsbl.linalg import whitened, whitener
 from doastream.dsp.imbsbl.state import Memory, Model, Prior, Setup
 
 MEMORY_WINDOWS = 256.0  # Of samples that hold a source. Silence forgets nothing.
@@ -60,10 +60,7 @@ def disagreement(evidence: Evidence, model: Model, inflation: float) -> float:
         total[i, i] += TAP_PRECISIONS[i]
     factor, chi_squared = whitener(total), 0.0
     for i in range(size):
-        white = 0.0
-        for j in range(i + 1):
-            white += factor[i, j] * pull[j]
-        chi_squared += white**2
+        chi_squared += whitened(factor, pull, i) ** 2
     return float((chi_squared - size) / np.sqrt(size + 20))
 
 
@@ -82,10 +79,7 @@ def choose_taps(solution: Solution, prior: Prior, setup: Setup) -> int:
     factor = whitener(total)  # Its leading rows are those of every shorter model too.
     best, best_evidence, evidence = 1, 0.0, 0.0
     for i in range(size):
-        white = 0.0
-        for j in range(i + 1):
-            white += factor[i, j] * total_mean[j]
-        evidence += white**2 / 2 + np.log(factor[i, i] * np.sqrt(TAP_PRECISIONS[i]))
+        evidence += whitened(factor, total_mean, i) ** 2 / 2 + np.log(factor[i, i] * np.sqrt(TAP_PRECISIONS[i]))
         if i % 2:
             taps = 2 + i // 2
             # The usual taps go only when the data shows them to be empty; more must earn their place.

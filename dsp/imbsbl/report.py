@@ -34,6 +34,7 @@ FLAGS = (
     Flag.SOURCE_LIMIT,
     Flag.WEAK_SOURCE,
     Flag.FEW_SNAPSHOTS,
+    Flag.SMEARED,  # Only a second look raises it.
 )
 _DEAD_CHANNEL_BIT = 1 << FLAGS.index(Flag.DEAD_CHANNEL)
 

@@ -26,7 +26,7 @@ from doastream.dsp.imbsbl.width import without_spread
 from doastream.dsp.imbsbl.window import prepare
 
 REVIEW_WINDOWS = 64  # Noise, widths, curvatures and the count of taps change slowly, and are looked at this often.
-_CROWDED_REVIEW_WINDOWS = 4
+DOUBTFUL_REVIEW_WINDOWS = 4
 _ECHO_WORTH_A_LOOK = -4.0  # Its margin. Taps that were fitted without an echo hide part of it.
 
 
@@ -97,7 +97,7 @@ def review(
     window, solution = search(scatter, early, window, setup, start, prior, turns, memory.floor)
     evidence = window_evidence(solution.system, solution.linearised_at)
     crowded = crowded_source(solution.model, len(weights)) >= 0
-    status.windows_to_search = _CROWDED_REVIEW_WINDOWS if crowded else REVIEW_WINDOWS
+    status.windows_to_search = DOUBTFUL_REVIEW_WINDOWS if crowded else REVIEW_WINDOWS
 
     if prior.weight > 0 and disagreement(evidence, solution.model, status.inflation) > JUMP_SIGMAS:
         # The coupling has jumped if a fit that knows nothing of the past is sound, and still disagrees with it.

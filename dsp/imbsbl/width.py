@@ -20,7 +20,7 @@ from doastream.dsp.imbsbl.window import apply_covariance, prepare, whiten_smear
 _MOST_NODES = 12
 _GREATEST_GAIN = 6.0  # That coupling gives a direction, in power.
 _FAINTEST_SPREAD = 0.01  # Of the noise, in any one dimension.
-_LEAST_COUNT_FOR_MOTION = 32  # With fewer snapshots, a close pair's centre wanders as a moving source does.
+LEAST_COUNT_FOR_MOTION = 32  # With fewer snapshots, a close pair's centre wanders as a moving source does.
 _UNSEEN_MOTION_BEAMS = 0.15  # Granted where the halves cannot be compared.
 
 
@@ -112,7 +112,7 @@ def measure_widths(window: Window, early: Complex64, setup: Setup, model: Model,
     early_power = 0.0
     for m in range(len(early)):
         early_power += window.weights[m] * early[m, m].real
-    timed = early_power > 0 and window.snapshots >= _LEAST_COUNT_FOR_MOTION
+    timed = early_power > 0 and window.snapshots >= LEAST_COUNT_FOR_MOTION
     if timed:
         first_half = split_along(prepare(early, window.weights, window.snapshots / 2), probes, model.coupling)
     noise = min(noise, noise_without_misfit(whole, window.snapshots))

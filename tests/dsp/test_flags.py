@@ -7,7 +7,7 @@ import pytest
 
 from doastream.dsp import Flag, Tracker, estimate, most_sources
 from doastream.dsp.flags import ADVICE
-from tests.dsp.scenes import TAPS, plane_waves, receive, tap_error
+from tests.dsp.scenes import TAPS, gaussian, plane_waves, receive, tap_error, toeplitz
 
 WAVES = plane_waves(64, [-20, 10])
 
@@ -93,3 +93,50 @@ def test_a_fit_that_runs_out_of_steps_says_so(rng):
     hopeless = [receive(rng, plane_waves(16, [0]), 40, gains=np.exp(6.3j * rng.random(16))) for _ in range(40)]
 
     assert any(Flag.NOT_CONVERGED in estimate(snapshots, sources=8).flags for snapshots in hopeless)
+
+
+def swept(rng, sweep_deg, elements=64):
+    path = toeplitz(TAPS, elements) @ plane_waves(elements, -20 + np.linspace(0, sweep_deg, 200))
+    return 10 * path * gaussian(rng, 200) + gaussian(rng, elements, 200)
+
+
+@pytest.mark.parametrize(("elements", "sweep_deg"), [(64, 4), (64, 8), (128, 2), (16, 15)])
+def test_a_source_that_sweeps_through_several_beams_is_smeared(rng, elements, sweep_deg):
+    raised = [estimate(swept(rng, sweep_deg, elements)).flags for _ in range(20)]
+
+    assert all(raised)  # A fit that goes further astray is a poor one.
+    assert sum(Flag.SMEARED in flags for flags in raised) > 15
+
+
+def test_the_smear_is_flagged_for_as_long_as_it_lasts(rng):
+    tracker = Tracker(64)
+    moving, still = ([tracker.update(swept(rng, sweep_deg)).flags for _ in range(10)] for sweep_deg in (4, 0))
+
+    assert all(Flag.SMEARED in flags for flags in moving)
+    assert still[5:] == [()] * 5
+
+
+def test_slow_motion_a_close_pair_and_a_neighbour_that_starts_are_no_smear(rng):
+    for _ in range(15):
+        pair, starting = receive(rng, plane_waves(64, [10, 12]), count=40), receive(rng, WAVES, count=200)
+        starting[:, 100:] += receive(rng, plane_waves(64, [12.5]), noise=0)
+
+        assert [estimate(each).flags for each in (swept(rng, 0.5), pair, starting)] == [()] * 3
+
+
+@pytest.mark.parametrize(("band", "filled", "flags"), [(0.12, 1, (Flag.SMEARED,)), (0.12, 0, ()), (0.03, 1, ())])
+def test_a_signal_that_fills_too_wide_a_band_is_smeared(rng, band, filled, flags):
+    tones = np.hstack([plane_waves(64, [40], 0.5 * (1 + band * filled * f)) for f in np.linspace(-0.45, 0.45, 20)])
+
+    assert estimate(receive(rng, tones, 5, 1000), fractional_bandwidth=band).flags == flags
+
+
+def test_ghosts_of_coupled_noise_are_flagged_but_a_faint_source_in_white_noise_is_not(rng):
+    couplings = [toeplitz(abs(TAPS) * np.exp([0, *(6.3j * rng.random(4))]), 16) for _ in range(100)]
+    in_noise = [estimate(coupling @ gaussian(rng, 16, 100)) for coupling in couplings]
+    ghosts = [result for result in in_noise if len(result.angles_deg)]
+    faint = [estimate(receive(rng, plane_waves(16, [20]), -8, taps=[1])) for _ in range(100)]
+
+    assert sum(not result.flags for result in ghosts) <= 5
+    assert any(Flag.WEAK_SOURCE in result.flags for result in ghosts)
+    assert [(len(result.angles_deg), result.flags) for result in faint] == [(1, ())] * 100
