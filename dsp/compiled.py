@@ -45,6 +45,11 @@ def borrower(function: Function) -> Function:
     return cast(Function, numba.njit(no_cpython_wrapper=True, _nrt=False, **_FLAGS)(function))
 
 
+def is_cached(compiled: Function) -> bool:
+    """Return whether a kernel has been compiled before, so that its first call will not take long."""
+    return any(Path(cast(Any, compiled).stats.cache_path).glob(f"*.{compiled.__name__}-*.nbc"))
+
+
 def without_type_checks(compiled: Function, *arguments: object) -> Function:
     """Return a kernel's entry point for arguments of exactly these types, which saves 2 µs a call."""
     return cast(Function, cast(Any, compiled).compile(tuple(numba.typeof(argument) for argument in arguments)))

@@ -22,7 +22,6 @@ log = logging.getLogger(__name__)
 FIRST_BACKOFF_S, LONGEST_BACKOFF_S = 0.1, 10.0
 STEADY_S = 10.0  # A child that ran this long was not crashing on start, so its back-off begins again.
 IMPORT_S = 60.0  # Allowed before the first heartbeat.
-SLOW_START_S = 8.0
 
 
 class Child:
@@ -100,14 +99,10 @@ class Supervisor:
         self._cleanup.close()
 
     def _wait_until_ready(self) -> None:
-        slow_s = time.monotonic() + SLOW_START_S
         while not ((api := self._children.get("api")) and api.ready):
             for child, ending in self._turn():
                 if child.process.returncode > 0:  # Starting it again would only fail again.
                     raise OSError(child.failure or f"the {child.name} process {ending} before the service was ready")
-            if time.monotonic() > slow_s:
-                log.warning("Still starting. The first start compiles the estimator, which takes up to a minute.")
-                slow_s = float("inf")
 
     def _watch(self) -> None:
         while not self._stopping.is_set():

@@ -23,9 +23,10 @@ def warm_up_follower() -> None:
 
     from doastream.service.pipeline.follower import Follower
 
-    # This unrolling takes an eighth of the estimator's compile time and gains it nothing. The switch holds for the
-    # whole process, so the library leaves it alone.
-    llvmlite.binding.set_option("doastream", "-unroll-runtime=false")
+    # Unrolling and interleaving loops takes a fifth of the estimator's compile time and gains it nothing. The switches
+    # hold for the whole process, so the library leaves them alone.
+    for switch in "-unroll-runtime=false", "-force-vector-interleave=1", "-enable-epilogue-vectorization=false":
+        llvmlite.binding.set_option("doastream", switch)
     follower, response = Follower(PipelineSettings()), steering(_ELEMENTS, 20.0)
     scatter = (_SNAPSHOTS * (response @ response.conj().T + np.eye(_ELEMENTS))).astype(np.complex64)
     for seq in range(2):
