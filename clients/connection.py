@@ -93,6 +93,9 @@ class Connection:
                 held.shutdown(socket.SHUT_WR)
                 while held.recv(4096):
                     pass
+        except TimeoutError as error:
+            late = f"the service at {self.endpoint} did not take the last blocks within {DELIVERY_LIMIT_S} s"
+            raise ConnectionError(f"{late}; see `doastream status`") from error
         except OSError as error:
             raise ConnectionError(f"the service at {self.endpoint} stopped before it took the last blocks") from error
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from threadpoolctl import threadpool_limits
 
-from doastream.clients.files.geometry import with_geometry
 from doastream.clients.files.recording import Recording
 from doastream.service.messages.block import Block
 from doastream.service.messages.estimate import EstimateMessage
@@ -26,14 +25,14 @@ class OfflineRun:
     method: str = REAL_TIME_METHOD
 
     @property
-    def pipeline_settings(self) -> PipelineSettings:
-        return PipelineSettings(defaults=with_geometry(self.settings, self.recording.positions_m))
+    def _pipeline_settings(self) -> PipelineSettings:
+        return PipelineSettings(defaults=self.settings)
 
     def blocks(self) -> Iterator[Block]:
         return self.recording.blocks(stream=self.stream)
 
     def new_follower(self) -> Follower:
-        return Follower(self.pipeline_settings, method=self.method)
+        return Follower(self._pipeline_settings, method=self.method)
 
     def estimates(
         self, blocks: Iterable[Block] | None = None, follower: Follower | None = None
@@ -44,7 +43,7 @@ class OfflineRun:
         """
         follower = follower or self.new_follower()
         # The matrices are too small to gain from BLAS's threads.
-        with threadpool_limits(1), contextlib.closing(Reducer(self.pipeline_settings)) as reducer:
+        with threadpool_limits(1), contextlib.closing(Reducer(self._pipeline_settings)) as reducer:
             for block in blocks or self.blocks():
                 yield from map(follower.push, reducer.push(block))
             yield from map(follower.push, reducer.finish())

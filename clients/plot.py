@@ -11,7 +11,7 @@ try:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure, SubFigure
 except ImportError as error:
-    raise ImportError('--plot needs Matplotlib: pip install ".[plot]"') from error
+    raise ImportError("--plot needs the plot extra: pip install matplotlib") from error
 
 from doastream.service.messages.diagnostics import SpectrumReport
 from doastream.service.messages.estimate import Coupling, EstimateMessage

@@ -38,7 +38,7 @@ def doubt_of(
         # A short array cannot tell noise that passed through an unknown coupling from a few faint sources.
         live = memory.weights > 0
         values = np.linalg.eigvalsh((scatter * np.outer(memory.weights, memory.weights))[live][:, live])
-        rest = values[: -len(held)]
+        rest = values[: -len(held)].astype(np.float64)
         fades = faint >= 3 and len(rest) > 0 and values[len(rest)] < LEAST_STEP * rest[-1]
         # A strong source's spread, or a colour that the fit has allowed for, makes the rest uneven too.
         explained = (faint < len(snr_db) and any(widths.values())) or (memory.floor != 1).any()

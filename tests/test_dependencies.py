@@ -44,15 +44,15 @@ def test_the_code_imports_what_is_declared_and_nothing_else():
 
 
 @pytest.mark.parametrize(
-    ("arguments", "extra"),
+    ("arguments", "packages"),
     [
-        ("estimate a.wav", "files"),
-        ("estimate a.npy --plot a.png", "plot"),
-        ("estimate a.npy --workers 2", "evaluate"),
-        ("evaluate figure4 --trials 1", "evaluate"),
+        ("estimate a.wav", "soundfile"),
+        ("estimate a.npy --plot a.png", "matplotlib"),
+        ("estimate a.npy --workers 2", "distributed"),
+        ("evaluate figure4 --trials 1", "matplotlib distributed"),
     ],
 )
-def test_a_missing_extra_gives_the_line_to_type(arguments, extra, tmp_path):
+def test_a_missing_extra_gives_the_line_to_type(arguments, packages, tmp_path):
     np.save(tmp_path / "a.npy", np.ones((4, 2000), np.complex64))
     soundfile.write(tmp_path / "a.wav", np.zeros((2000, 8)), 48_000)
     absent = dict.fromkeys(["dask", "distributed", "h5py", "matplotlib", "PIL", "soundfile"])
@@ -64,4 +64,4 @@ def test_a_missing_extra_gives_the_line_to_type(arguments, extra, tmp_path):
 
     assert done.returncode == 1
     assert "Traceback" not in done.stderr
-    assert done.stderr.splitlines()[-1].endswith(f'pip install ".[{extra}]"')
+    assert done.stderr.splitlines()[-1].endswith(f"extra: pip install {packages}")

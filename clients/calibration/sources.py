@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from doastream.clients.calibration.listening import Heard, listen, live_blocks
-from doastream.clients.files.geometry import with_geometry
 from doastream.clients.files.recording import Recording
 from doastream.clients.http import request
 from doastream.clients.output.progress import with_progress
@@ -25,7 +24,7 @@ def from_recordings(
     for recording in recordings:
         print(recording.summary, file=sys.stderr)
         blocks = with_progress(recording.blocks(), recording.snapshots)
-        yield listen(recording.name, blocks, with_geometry(settings, recording.positions_m), subband)
+        yield listen(recording.name, blocks, settings, subband)
 
 
 class LiveStream:
@@ -48,5 +47,9 @@ class LiveStream:
             print(f"Listening to {reference} on stream {self.stream}.", file=sys.stderr, flush=True)
             yield listen(reference, live_blocks(self._endpoint, self.stream, self._keys, seconds), settings, subband)
 
-    def load(self, calibration: Calibration) -> None:
-        request("PUT", self._http, f"/v1/streams/{self.stream}/calibration", json=calibration.model_dump(mode="json"))
+    def load(self, calibration: Calibration, settings: StreamSettings) -> None:
+        """Apply a calibration, together with the spacing that it was made for."""
+        changes = settings.model_dump(include={"spacing", "spacing_m"}, exclude_none=True)
+        changes = {name: value for name, value in changes.items() if value != getattr(self.settings, name)}
+        changes["calibration"] = calibration.model_dump(mode="json")
+        request("PATCH", self._http, f"/v1/streams/{self.stream}/settings", json=changes)

@@ -62,7 +62,11 @@ def calibrate(
     from doastream.clients.files.formats import open_recordings
     from doastream.service.pipeline.calibration import Calibration
 
-    old = Calibration.load(path) if update or (check and file) else None
+    # A live stream, or a service's file, is checked with the calibration that it has.
+    checks_file = check and (file or (files and not config and path.exists()))
+    old = Calibration.load(path) if update or checks_file else None
+    if checks_file:
+        print(f"Checking with {path}.", file=sys.stderr)
     flags = {"spacing": spacing, "spacing_m": spacing_m, "taps": taps, "calibration": old}
     flags = {name: value for name, value in flags.items() if value is not None}
     if files:
@@ -73,7 +77,7 @@ def calibrate(
     else:
         live = sources.LiveStream(http, stream, keys)
         heard = list(live.hear(references, live.settings.patched(flags), subband, seconds))
-    if places and heard[-1].settings.spacing_assumed:
+    if places and heard[-1].uncalibrated.settings.spacing_assumed:
         print(SPACING_ASSUMED, file=sys.stderr)
     if check:
         print(checking.check(heard[0], places[0][0]))
@@ -88,7 +92,7 @@ def calibrate(
     calibration.save(path)
     print(f"Wrote {path}: {calibration.summary}", *notes, sep="\n")
     if live:
-        live.load(calibration)
+        live.load(calibration, heard[0].settings)
         print(f"Stream {live.stream} now uses it.")
     else:
         print(f'To use it, give `estimate` --calibration, or put calibration = "{path.as_posix()}" in the TOML file.')

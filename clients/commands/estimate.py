@@ -52,7 +52,7 @@ def estimate(
     with open_log(writing.output, writing.form) as log:
         for run, done in zip(runs, from_cluster, strict=True):
             print(run.recording.summary, file=sys.stderr)
-            if run.pipeline_settings.defaults.spacing_assumed:
+            if run.settings.spacing_assumed and not run.recording.spacing_m:
                 print(SPACING_ASSUMED, file=sys.stderr)
             summary, follower = Summary(), run.new_follower()
             blocks = with_progress(run.blocks(), run.recording.snapshots, hidden=hide_bar)

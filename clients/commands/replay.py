@@ -21,19 +21,13 @@ def replay(
 ) -> None:
     """Send recordings to a service, at the radio's pace."""
     from doastream.clients.files.formats import open_recordings
-    from doastream.clients.files.geometry import runs_backwards
     from doastream.clients.output.progress import with_progress
     from doastream.clients.pacing import block_snapshots, paced
 
     recordings = open_recordings(files, reading)
     for recording in recordings:
         print(recording.summary, file=sys.stderr)
-    if spacing_m := recordings[0].spacing_m:
-        needs = f"spacing_m = {spacing_m:g}" + " and reverse_channels = true" * runs_backwards(
-            recordings[0].positions_m
-        )
-        print(f"Blocks carry no geometry, so the service's settings need {needs}.", file=sys.stderr)
-    else:
+    if not all(recording.spacing_m for recording in recordings):
         print("The service's spacing applies: 0.5 wavelengths is assumed unless it was given one.", file=sys.stderr)
 
     total = sum(recording.snapshots for recording in recordings)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from doastream.clients.commands.option_groups import with_option_groups
+from doastream.clients.commands.stream_options import StreamOptions
 from doastream.service import addresses
 
 if TYPE_CHECKING:
@@ -49,10 +50,6 @@ class IngestFlags:
 @dataclass
 class WorkerFlags:
     publish: Annotated[str | None, _flag(f"Where estimates go out.  [default: {addresses.PUBLISH}]", "ENDPOINT")] = None
-    spacing: Annotated[float | None, _flag("Between elements, in wavelengths.  [assumed: 0.5]", "D")] = None
-    spacing_m: Annotated[float | None, _flag("Or in metres, so that it follows the centre frequency.", "M")] = None
-    window: Annotated[int | None, _flag("Snapshots per estimate.  [default: four hops]", "N")] = None
-    hop: Annotated[int | None, _flag("Snapshots between estimates.  [default: 10 ms, or 256]", "N")] = None
     state_dir: Annotated[Path | None, _flag("Keeps couplings and changed settings across restarts.", "DIR")] = None
     save_state: Annotated[bool | None, _flag("Whether to read and write that folder.  [default: yes]")] = None
 
@@ -68,7 +65,9 @@ Check = Annotated[bool, typer.Option("--check", help="Only ask the running one, 
 
 
 @with_option_groups
-def serve(ingest: IngestFlags, worker: WorkerFlags, api: ApiFlags, pair: PairFlags, shared: SharedFlags) -> None:
+def serve(
+    array: StreamOptions, ingest: IngestFlags, worker: WorkerFlags, api: ApiFlags, pair: PairFlags, shared: SharedFlags
+) -> None:
     """Run ingest, the worker and the API, and restart any that fails.
 
     Each flag can also be a key of the --config file (state_dir) or a variable (DOASTREAM_STATE_DIR).
@@ -76,7 +75,7 @@ def serve(ingest: IngestFlags, worker: WorkerFlags, api: ApiFlags, pair: PairFla
     from doastream.service.processes.logs import log_as
     from doastream.service.supervisor import Supervisor
 
-    settings = _load(ingest, worker, api, pair, shared)
+    settings = _load(array, ingest, worker, api, pair, shared)
     log_as("serve")
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
@@ -101,9 +100,9 @@ def ingest(own: IngestFlags, pair: PairFlags, shared: SharedFlags, check: Check 
 
 
 @with_option_groups
-def worker(own: WorkerFlags, pair: PairFlags, shared: SharedFlags, check: Check = False) -> None:
+def worker(array: StreamOptions, own: WorkerFlags, pair: PairFlags, shared: SharedFlags, check: Check = False) -> None:
     """Run only the worker, which turns hops into estimates."""
-    _run("worker", _load(own, pair, shared), check)
+    _run("worker", _load(array, own, pair, shared), check)
 
 
 @with_option_groups

@@ -1,4 +1,4 @@
-"""What `estimate` and `calibrate` can be told about the array. Each flag overrides the TOML file's setting."""
+"""What the commands can be told about the array. Each flag overrides the TOML file's setting."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -37,7 +37,7 @@ def spread(
         from dask.system import CPU_COUNT
         from distributed import Client, LocalCluster, as_completed
     except ImportError as error:
-        raise ImportError('running jobs in parallel needs Dask: pip install ".[evaluate]"') from error
+        raise ImportError("running jobs in parallel needs the evaluate extra: pip install distributed") from error
 
     with ExitStack() as stack:
         if scheduler:

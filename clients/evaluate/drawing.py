@@ -12,7 +12,7 @@ try:
     from matplotlib.lines import Line2D
     from PIL import Image
 except ImportError as error:
-    raise ImportError('drawing a study needs Matplotlib: pip install ".[evaluate]"') from error
+    raise ImportError("drawing a study needs the evaluate extra: pip install matplotlib distributed") from error
 
 from doastream.clients.evaluate.study import REAL_TIME, Panel
 from doastream.clients.evaluate.summary import Results, Row

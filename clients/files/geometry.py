@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from doastream.service.pipeline.settings import StreamSettings
-
 Point = tuple[float, float, float]  # In metres. In SigMF, +x is boresight, +y is left and +z is up.
 TOLERANCE = 0.03  # Of the spacing: enough for positions that were rounded to the millimetre at 6 GHz.
 
@@ -27,15 +25,13 @@ def _step_m(positions_m: Sequence[Point | None]) -> Point | None:
 
 
 def line_spacing_m(positions_m: Sequence[Point | None]) -> float | None:
-    """Return the spacing, or None if a position is unknown. Raise ValueError for any other shape of array."""
-    step = _step_m(positions_m)
-    return None if step is None else float(np.linalg.norm(step))
+    """Return the spacing as a block states it, or None if a position is unknown. Any other shape raises ValueError.
 
-
-def runs_backwards(positions_m: Sequence[Point | None]) -> bool:
-    """Return whether the elements run towards -y. Our angle is SigMF's azimuth when they run towards +y."""
-    step = _step_m(positions_m)
-    return step is not None and _along_y(step) and step[1] < 0
+    Our angle is SigMF's azimuth when the elements run towards +y, so the spacing is negative when they run towards -y.
+    """
+    if (step := _step_m(positions_m)) is None:
+        return None
+    return float(np.linalg.norm(step)) * (-1 if _along_y(step) and step[1] < 0 else 1)
 
 
 def _along_y(step: Point) -> bool:
@@ -47,15 +43,3 @@ def direction_notes(positions_m: Sequence[Point | None]) -> list[str]:
     if step is None or _along_y(step):
         return []
     return ["its elements do not lie along y, so angles are from the line's broadside and not SigMF's azimuth"]
-
-
-def with_geometry(settings: StreamSettings, positions_m: Sequence[Point | None]) -> StreamSettings:
-    """Return the settings with the file's spacing, unless they state one, and with element 0 on the right."""
-    channels = settings.channels or range(len(positions_m))
-    if not positions_m or max(channels) >= len(positions_m):  # The pipeline names a channel that is not there.
-        return settings
-    if runs_backwards([positions_m[channels[0]], positions_m[channels[-1]]]):
-        settings = settings.patched({"reverse_channels": True})
-    if settings.spacing_assumed:
-        return settings.patched({"spacing_m": line_spacing_m([positions_m[channel] for channel in sorted(channels)])})
-    return settings

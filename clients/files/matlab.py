@@ -107,7 +107,7 @@ def _read_hdf5(path: Path, options: FileOptions, alone: bool) -> Recording:
     try:
         import h5py
     except ImportError as error:
-        raise ValueError('MATLAB 7.3 files need h5py: pip install ".[files]"') from error
+        raise ValueError("MATLAB 7.3 files need the files extra: pip install h5py") from error
     try:
         file = h5py.File(path, "r", rdcc_nbytes=_HDF5_CACHE_BYTES)
         variables = {name: file[name] for name in file if not name.startswith("#")}

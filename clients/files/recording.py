@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from doastream.clients.files.geometry import Point, line_spacing_m, runs_backwards
+from doastream.clients.files.geometry import Point, line_spacing_m
 from doastream.clients.files.missing_samples import with_gaps_for_nan
 from doastream.clients.files.sample_types import CF32, as_snapshots
 from doastream.clients.files.samples import Samples, side_by_side
@@ -31,7 +31,7 @@ class Segment:
     center_frequency_hz: float | None = None
     end: bool = False  # The gap that follows is not loss.
 
-    def blocks(self, stream: str, max_snapshots: int | None = None) -> Iterator[Block]:
+    def blocks(self, stream: str, max_snapshots: int | None = None, spacing_m: float | None = None) -> Iterator[Block]:
         step = max(BLOCK_BYTES // (self.samples.elements * CF32.itemsize), MIN_BLOCK_SNAPSHOTS)
         step += 8  # Channels that lie a power of two apart evict each other from the cache while they are interleaved.
         step = min(step, max_snapshots or step)
@@ -43,6 +43,7 @@ class Segment:
                 self.sample_index + start,
                 sample_rate_hz=self.sample_rate_hz,
                 center_frequency_hz=self.center_frequency_hz,
+                spacing_m=spacing_m,
                 time_ns=self._time_ns(start),
                 end=self.end and stop == self.samples.snapshots,
                 full_scale=self.samples.full_scale,
@@ -92,17 +93,15 @@ class Recording:
         if self.center_frequency_hz:
             facts.append(f"{self.center_frequency_hz / 1e6:g} MHz")
         if self.spacing_m:
-            facts.append(f"{self.spacing_m:g} m apart")
-        if runs_backwards(self.positions_m):
-            facts.append("numbered from the left")
+            facts.append(f"{abs(self.spacing_m):g} m apart" + ", numbered from the left" * (self.spacing_m < 0))
         return "\n".join(f"{self.name}: {line}" for line in (f"{self.form}; {', '.join(facts)}", *self.notes))
 
     def blocks(self, max_snapshots: int | None = None, *, stream: str = "file") -> Iterator[Block]:
         """Yield the samples in order. Each block owns its memory, and the last has `end` set."""
         check_stream_id(stream)
         with blamed_on(self.name):
-            segments = *self.segments[:-1], replace(self.segments[-1], end=True)
-            blocks = (block for segment in segments for block in segment.blocks(stream, max_snapshots))
+            segments, spacing_m = (*self.segments[:-1], replace(self.segments[-1], end=True)), self.spacing_m
+            blocks = (block for segment in segments for block in segment.blocks(stream, max_snapshots, spacing_m))
             yield from with_gaps_for_nan(blocks, self.name)
 
 

@@ -21,6 +21,7 @@ from doastream.clients.files.sample_types import SampleType
 from doastream.clients.files.samples import interleaved, scaled
 from doastream.clients.files.sigmf_metadata import Capture, Collection, Metadata, Position
 from doastream.clients.files.timeline import UNIX_TIMES_NS, positive
+from doastream.dsp.array import MAX_ELEMENTS
 
 META, DATA, COLLECTION = ".sigmf-meta", ".sigmf-data", ".sigmf-collection"
 _DATETIME_STEP_NS = 1000  # Most writers stop at microseconds.
@@ -124,6 +125,8 @@ def _recording(name: str, meta: Region, folder: Folder, geometry: Sequence[Posit
         notes.append("its elements move between captures; the first positions are used")
     geometry = next((each.geometry for each in captures if each.geometry), whole.geometry or geometry)
     points = _points(geometry or [])
+    if whole.spacing_m and not points and whole.channels <= MAX_ELEMENTS:
+        points = tuple((0.0, channel * whole.spacing_m, 0.0) for channel in range(whole.channels))
     if len(points) > whole.channels and whole.first_element is not None:
         points = points[whole.first_element :][: whole.channels]
     return Recording(name, f"SigMF {kind}", segments, notes, points, whole.first_element)

@@ -47,6 +47,7 @@ class Global(_Fields):
     trailing_bytes: Count = Field(0, alias="core:trailing_bytes")
     metadata_only: bool = Field(False, alias="core:metadata_only")
     format_version: Literal[1] = Field(1, alias="doastream:v")
+    spacing_m: float | None = Field(None, alias="doastream:spacing_m")
     first_element: Count | None = Field(None, alias="spatial:channel_index")
     geometry: list[Position] | None = Field(None, alias="spatial:element_geometry")
 

@@ -19,7 +19,7 @@ _TAIL = b"\n]}\n"
 class SigmfWriter:
     """The files are a valid recording after every block, so a crash loses nothing that was written.
 
-    SigMF has one type, rate and channel count for a recording, so a change of these begins NAME-2, NAME-3 and so on.
+    SigMF has one type, rate and array for a recording, so a change of these begins NAME-2, NAME-3 and so on.
     """
 
     def __init__(self, name: Path) -> None:
@@ -32,7 +32,7 @@ class SigmfWriter:
         self.snapshots = 0
         self._files = ExitStack()
         self._continuity = Continuity()  # The service's own, so that a replay is cut and timed as the stream was.
-        self._layout: tuple[str, int, float | None] | None = None
+        self._layout: tuple[str, int, float | None, float | None] | None = None
         self._capture = Continuity()  # What a reader of the file would take to come next.
         self._full_scale: float | None = None
         self._in_file = self._next_index = 0
@@ -50,7 +50,7 @@ class SigmfWriter:
         step, tuning = self._continuity.inspect(header)
         self._continuity.accept(header, block.snapshots, step, tuning)
         if block.snapshots:
-            if (layout := (header.dtype, tuning.elements, tuning.sample_rate_hz)) != self._layout:
+            if (layout := (header.dtype, tuning.elements, tuning.sample_rate_hz, tuning.spacing_m)) != self._layout:
                 self._layout = layout
                 self._begin_recording(block, tuning)
             time_ns = self._continuity.time_ns(header.sample_index)
@@ -94,6 +94,7 @@ class SigmfWriter:
                 "core:extensions": [{"name": "doastream", "version": "1.0.0", "optional": True}],
                 "doastream:v": 1,
                 "doastream:stream": block.stream,
+                "doastream:spacing_m": tuning.spacing_m,
                 "doastream:raw": True,  # No calibration, channel map or gate has touched the samples.
             }
         )

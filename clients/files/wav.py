@@ -21,7 +21,7 @@ def read_wav(path: Path, options: FileOptions, alone: bool) -> list[Recording]:
     try:
         import soundfile
     except ImportError as error:
-        raise ValueError('WAV files need soundfile: pip install ".[files]"') from error
+        raise ValueError("WAV files need the files extra: pip install soundfile") from error
     try:
         info = soundfile.info(path)
     except soundfile.LibsndfileError as error:

@@ -10,11 +10,12 @@ class IngestCounters(BaseModel):
     messages: int = Field(0, description="Blocks and hops that were accepted.")
     gaps: int = Field(0, description="How often snapshots were lost.")
     restarts: int = Field(0, description="How often the sample index went back or the number of elements changed.")
-    retunes: int = Field(0, description="How often the sample rate or the centre frequency changed.")
+    retunes: int = Field(0, description="How often the sample rate, the centre frequency or the spacing changed.")
     time_jumps: int = Field(0, description="How often `time_ns` jumped although the sample index went on.")
     elements: int | None = None
     sample_rate_hz: float | None = None
     center_frequency_hz: float | None = None
+    spacing_m: float | None = Field(None, description="As the sender states it.")
 
 
 class WorkerCounters(BaseModel):

@@ -30,6 +30,9 @@ class Header(BaseModel):
     sample_index: Int64 = Field(description="Of the first snapshot. A jump forward is loss; a jump back, a restart.")
     sample_rate_hz: Hertz | None = Field(None, description="Snapshots per second.")
     center_frequency_hz: float | None = Field(None, ge=0, le=1e15, description="The tuning; 0 counts as unknown.")
+    spacing_m: float | None = Field(
+        None, ge=-1e6, le=1e6, description="From each input's element to the next; negative if input 0 is on the left."
+    )
     time_ns: Int64 | None = Field(None, description="The first snapshot's Unix time.")
     end: bool = Field(False, description="A burst or recording ends here, so the jump that follows is not loss.")
 

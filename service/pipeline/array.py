@@ -1,5 +1,6 @@
 """The array that a stream's settings describe: which input is which element, and where its angles point."""
 
+import itertools
 import math
 from functools import cached_property
 from typing import NamedTuple
@@ -23,19 +24,23 @@ class Span(NamedTuple):
     center_frequency_hz: float | None
     bandwidth_hz: float | None
     offset_hz: float = 0.0  # From the stream's centre frequency.
+    spacing_m: float | None = None  # As the sender states it, with its sign.
 
     @classmethod
     def of(cls, header: HopHeader) -> "Span":
         bandwidth_hz = header.bandwidth_hz or header.sample_rate_hz
-        return cls(header.elements, header.center_frequency_hz or None, bandwidth_hz, header.offset_hz)
+        return cls(
+            header.elements, header.center_frequency_hz or None, bandwidth_hz, header.offset_hz, header.spacing_m
+        )
 
 
 class Array:
     """A stream's settings, applied to one band of it. Raises ValueError if they cannot suit it."""
 
     def __init__(self, settings: StreamSettings, span: Span) -> None:
-        self.settings, self.span = settings, span
-        inputs, center_frequency_hz, bandwidth_hz, offset_hz = span
+        inputs, center_frequency_hz, bandwidth_hz, offset_hz, spacing_m = span
+        self.span = span
+        self.settings = settings = _with_geometry(settings, spacing_m) if spacing_m else settings
         if center_frequency_hz and offset_hz >= center_frequency_hz:
             raise ValueError(f"offset_hz must be less than the sub-band's centre frequency, got {offset_hz:g}")
         self.wavelength_m = SPEED_OF_LIGHT_M_PER_S / center_frequency_hz if center_frequency_hz else None
@@ -104,3 +109,15 @@ class Array:
             added["bearing_deg"] = (heading_deg + angle_deg + 720) % 360
             added["rear_bearing_deg"] = (heading_deg + 180 - angle_deg + 720) % 360
         return added
+
+
+def _with_geometry(settings: StreamSettings, spacing_m: float) -> StreamSettings:
+    """Return the settings with element 0 on the right, and with the sender's spacing unless they state one."""
+    channels = settings.channels or (0, 1)
+    changes: dict[str, object] = {"reverse_channels": True} if spacing_m * (channels[-1] - channels[0]) < 0 else {}
+    if settings.spacing_assumed:
+        stride, *others = {later - earlier for earlier, later in itertools.pairwise(sorted(channels))}
+        if others:
+            raise ValueError("the inputs in channels are not evenly spaced by the stated geometry; pick ones that are")
+        changes["spacing_m"] = abs(spacing_m) * stride
+    return settings.model_copy(update=changes)

@@ -21,7 +21,7 @@ class Band:
     def __init__(
         self, settings: StreamSettings, tuning: Tuning, part: Subband | None, pool: Executor | None, threads: int
     ) -> None:
-        elements, rate_hz, _ = tuning
+        elements, rate_hz = tuning.elements, tuning.sample_rate_hz
         self.span = span_of(tuning, part)
         self._filter = None
         if part and rate_hz:

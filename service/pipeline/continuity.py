@@ -14,6 +14,7 @@ class Tuning(NamedTuple):
     elements: int
     sample_rate_hz: float | None
     center_frequency_hz: float | None
+    spacing_m: float | None = None
 
 
 class Step(Enum):
@@ -35,12 +36,14 @@ class Continuity:
         self._time_jumps, self._next_index, self._ended = 0, 0, False
 
     def inspect(self, header: Header) -> tuple[Step, Tuning]:
-        """Place a message without counting it. A rate or frequency that it leaves out holds on until a restart."""
-        known, frequency_hz = self.tuning, header.center_frequency_hz or None
+        """Place a message without counting it. What it leaves out of the tuning holds on until a restart."""
+        known, frequency_hz, spacing_m = self.tuning, header.center_frequency_hz or None, header.spacing_m or None
         if known is None or header.sample_index < self._next_index or header.elements != known.elements:
-            return Step.RESTART, Tuning(header.elements, header.sample_rate_hz, frequency_hz)
+            return Step.RESTART, Tuning(header.elements, header.sample_rate_hz, frequency_hz, spacing_m)
         rate_hz = header.sample_rate_hz or known.sample_rate_hz
-        tuning = Tuning(known.elements, rate_hz, frequency_hz or known.center_frequency_hz)
+        tuning = Tuning(
+            known.elements, rate_hz, frequency_hz or known.center_frequency_hz, spacing_m or known.spacing_m
+        )
         if self._ended:
             return Step.AFTER_END, tuning
         if header.sample_index != self._next_index:

@@ -34,7 +34,8 @@ class Follower:
                 span = stream.array.span
                 Array(own, span)
                 if name == parent_stream(name):
-                    check_reducible(own, Tuning(span.inputs, stream.newest.sample_rate_hz, span.center_frequency_hz))
+                    rate_hz = stream.newest.sample_rate_hz
+                    check_reducible(own, Tuning(span.inputs, rate_hz, span.center_frequency_hz, span.spacing_m))
 
     def configure(self, settings: PipelineSettings) -> list[str]:
         """Use these settings for each stream once its hops no longer carry the number that it is using.

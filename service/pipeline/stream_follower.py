@@ -24,6 +24,7 @@ class StreamFollower:
     array: Array
     tracker: Tracker
     fitted: bool  # This tracker has seen a window.
+    _given: StreamSettings  # The array's own also hold the geometry that the sender states.
     _window: Window
     _before_dc: SavedCoupling | None  # Set while windows hold a DC offset.
 
@@ -46,8 +47,8 @@ class StreamFollower:
         header, last, array = hop.header, self.newest, self.array
         # Hops that were already on their way keep the settings that made them.
         number = self._settings_number if header.settings_number == self._settings_number else settings.number
-        own = array.settings if number == self._settings_number else settings.for_stream(self._stream)
-        if (own is not array.settings and own != array.settings) or Span.of(header) != array.span:
+        own = self._given if number == self._settings_number else settings.for_stream(self._stream)
+        if (own is not self._given and own != self._given) or Span.of(header) != array.span:
             self._build(own, header, self.saved_coupling())
         self._settings_number = number
         dc_has_gone = Flag.DC_OFFSET in last.flags and Flag.DC_OFFSET not in header.flags
@@ -105,6 +106,7 @@ class StreamFollower:
 
     def _build(self, settings: StreamSettings, header: HopHeader, saved: SavedCoupling | None) -> None:
         self.array, self._window = Array(settings, Span.of(header)), Window(settings.window_hops)
+        self._given = settings
         self._start_tracker(saved)
         self.tracks.beamwidth_deg = self.array.beamwidth_deg
         self.tracks.hold_s, self.tracks.gate_deg = settings.track_hold_s, settings.track_gate_deg

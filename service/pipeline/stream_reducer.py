@@ -45,8 +45,10 @@ class StreamReducer:
             raise Rejected(Reason.HEADER, "sample_index must stay below 2**63")
         try:
             if isinstance(message, Hop):
-                span = Span.of(message.header)._replace(center_frequency_hz=tuning.center_frequency_hz)
-                Array(settings, span)
+                span = Span.of(message.header)
+                Array(
+                    settings, span._replace(center_frequency_hz=tuning.center_frequency_hz, spacing_m=tuning.spacing_m)
+                )
             elif settings is not self._settings or tuning != self.continuity.tuning or not self._bands:
                 check_reducible(settings, tuning)
         except ValueError as error:
@@ -163,6 +165,7 @@ class StreamReducer:
                     sample_index=start,
                     sample_rate_hz=tuning.sample_rate_hz,
                     center_frequency_hz=band.span.center_frequency_hz,
+                    spacing_m=tuning.spacing_m,
                     time_ns=self._time_ns,
                     end=end,
                     snapshots=snapshots,

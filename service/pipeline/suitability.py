@@ -8,12 +8,12 @@ from doastream.service.pipeline.settings import StreamSettings, Subband
 
 
 def span_of(tuning: Tuning, part: Subband | None) -> Span:
-    elements, rate_hz, frequency_hz = tuning
+    elements, rate_hz, frequency_hz, spacing_m = tuning
     if part is None:
-        return Span(elements, frequency_hz, rate_hz)
-    if frequency_hz and not 0 < frequency_hz + part.offset_hz <= 1e15:
-        raise ValueError(f"offset_hz puts its centre at {frequency_hz + part.offset_hz:g} Hz")
-    return Span(elements, frequency_hz and frequency_hz + part.offset_hz, part.bandwidth_hz, part.offset_hz)
+        return Span(elements, frequency_hz, rate_hz, 0.0, spacing_m)
+    if frequency_hz and not 0 < (frequency_hz := frequency_hz + part.offset_hz) <= 1e15:
+        raise ValueError(f"offset_hz puts its centre at {frequency_hz:g} Hz")
+    return Span(elements, frequency_hz, part.bandwidth_hz, part.offset_hz, spacing_m)
 
 
 def check_reducible(settings: StreamSettings, tuning: Tuning) -> None:

@@ -10,6 +10,7 @@ import pytest
 
 from doastream.clients.http import request
 from doastream.dsp.simulation import Scene, Simulator, Source
+from tests.clients.captures import write_sigmf
 from tests.clients.command_line import doastream, run, start
 from tests.running import eventually, free_port, running
 from tests.shared import SHARED, needs_shared
@@ -82,6 +83,19 @@ def test_a_replay_gives_what_estimate_gives(service, capture, flags, stream):
     assert doastream("replay", capture, "--to", service.ingest, "--stream", stream, *flags).code == 0
     np.testing.assert_allclose(angles_deg(estimates_until(service, stream, 2000)), angles_deg(offline), atol=1e-4)
     assert {"snapshots_received": 2000, "snapshots_lost": 0}.items() <= counters(service, stream).items()
+
+
+@pytest.mark.parametrize(("stream", "flags"), [("leftward", []), ("leftward-hops", ["--reduce"])])
+def test_a_replay_takes_a_files_geometry_to_the_service(service, tmp_path, stream, flags):
+    snapshots = Simulator(Scene((Source(23.7, 15),), elements=16, spacing=0.4)).read(2000)
+    positions = [{"point": [0, -0.4 * element, 0]} for element in range(16)]  # The wavelength is 1 m.
+    capture = {"core:sample_start": 0, "core:frequency": 299_792_458.0, "spatial:element_geometry": positions}
+    meta = write_sigmf(tmp_path / "x", snapshots[::-1].T, channels=16, captures=[capture])
+
+    assert doastream("replay", meta, "--to", service.ingest, "--stream", stream, *flags).code == 0
+    last = estimates_until(service, stream, 2000)[-1]
+    assert angles_deg([last]) == [pytest.approx([23.7], abs=0.1)]
+    assert (last["spacing_wavelengths"], last["spacing_assumed"]) == (pytest.approx(0.4), False)
 
 
 def test_a_sender_that_reduces_does_the_gating_and_the_sub_bands(service, tmp_path):

@@ -239,6 +239,17 @@ def test_a_running_service_is_calibrated_from_its_own_stream_and_again_after_a_r
                 on_air[0] = radio.hear(UNSEEN_DEG, 10, 256)
                 eventually(lambda: shows(service, right))
                 radio.boot()
+            on_air[0] = radio.injected(256)
+            eventually(lambda: shows(service, lambda estimate: "poor_fit" in estimate["flags"]))
+            doastream("calibrate", "--injected", "--force", "--seconds", 0.2, "--http", service.http, "--spacing", 0.4)
+            assert service.get("/v1/streams/test/settings")["settings"]["spacing"] == 0.4
         finally:
             done.set()
             sender.join()
+
+
+def test_a_check_of_a_recording_uses_the_default_file():
+    radio = Radio(elements=16)
+    calibrate([radio.injected()], "--injected")
+
+    assert "agrees" in calibrate([radio.hear([20.0])], "--check", angles_deg=[20])

@@ -287,7 +287,7 @@ def test_mistakes_name_their_cause(tmp_path, monkeypatch):
             opened(tmp_path / name)
 
     monkeypatch.setitem(sys.modules, "soundfile", None)
-    with pytest.raises(ValueError, match=r'pip install "\.\[files\]"'):
+    with pytest.raises(ValueError, match="pip install soundfile"):
         opened(tmp_path / "odd.wav")
 
 

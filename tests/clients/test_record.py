@@ -70,8 +70,10 @@ STEP = st.fixed_dictionaries(
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)
-@given(st.lists(STEP, min_size=1, max_size=8), st.sampled_from([None, 3e6]))
-def test_any_stream_replays_into_the_same_hops(tmp_path_factory, steps, rate_hz):
+@given(st.lists(STEP, min_size=1, max_size=8), st.sampled_from([None, 3e6]), st.sampled_from([None, 0.25, -0.125]))
+def test_any_stream_replays_into_the_same_hops(tmp_path_factory, steps, rate_hz, spacing_m):
+    if spacing_m:
+        steps = [step | {"spacing_m": spacing_m, "center_frequency_hz": 9e8} for step in steps]
     blocks, index = [], 1000
     for step in steps:
         index += step.pop("jump")
@@ -86,7 +88,7 @@ def test_any_stream_replays_into_the_same_hops(tmp_path_factory, steps, rate_hz)
     (live, live_counts), (replayed, replayed_counts) = hops(blocks), hops(opened(meta).blocks(stream="s"))
     assert replayed_counts == live_counts
     for ours, theirs in zip(replayed, live, strict=True):
-        for field in ("sample_index", "snapshots", "run", "center_frequency_hz", "flags"):
+        for field in ("sample_index", "snapshots", "run", "center_frequency_hz", "spacing_m", "flags"):
             assert getattr(ours.header, field) == getattr(theirs.header, field)
         assert abs((ours.header.time_ns or 0) - (theirs.header.time_ns or 0)) <= 3
         np.testing.assert_allclose(np.tril(ours.scatter), np.tril(theirs.scatter), atol=1e-5)

@@ -114,3 +114,14 @@ def test_a_change_is_numbered_and_opens_no_file():
     assert (settings.number, settings.for_stream("s")) == (1, StreamSettings(sources=2))
     with pytest.raises(ValidationError, match="calibration"):
         settings.changed("s", {"calibration": "array.json"})
+
+
+def test_a_stated_spacing_gives_the_direction_and_the_settings_override_its_size():
+    tuned = {"center_frequency_hz": 299_792_458.0}
+
+    first = Pipeline().feed(SCENE[::-1], spacing_m=-0.5, **tuned)[-1]
+    assert (first.sources[0].angle_deg, first.spacing_assumed) == (pytest.approx(20, abs=0.05), False)
+    narrow = Pipeline(spacing=0.25).feed(SCENE[::-1], spacing_m=-0.5, **tuned)[-1]
+    assert narrow.sources[0].angle_deg == pytest.approx(np.degrees(np.arcsin(2 * np.sin(np.radians(20)))), abs=0.1)
+    with pytest.raises(ValueError, match="not evenly spaced"):
+        Pipeline(channels=[0, 1, 3]).feed(SCENE, spacing_m=0.5, **tuned)

@@ -53,6 +53,10 @@ def test_a_frame_at_an_odd_address_is_read():
     np.testing.assert_allclose(hop.scatter, SCATTER, atol=1e-5)
 
 
+def test_a_block_may_mention_hops():
+    assert isinstance(decode_inbound(frames(BLOCK, hop=256, kind="iq", note='"kind": "hop"')), Block)
+
+
 def test_a_version_1_hop_is_read():
     header = b'{"v":1,"kind":"hop","elements":2,"sample_index":512,"snapshots":256}'
     hop = Hop.decode([b"s.low", header, struct.pack("<8f", 5, 0, 0, 0, 1, -2, 7, 0)])
@@ -134,6 +138,7 @@ _FIELDS = st.fixed_dictionaries(
         "end": st.booleans(),
         "dtype": st.sampled_from(["cf32_le", "ci16_le"]),
         **dict.fromkeys(["sample_rate_hz", "center_frequency_hz", "bandwidth_hz", "offset_hz", "full_scale"], _HERTZ),
+        "spacing_m": st.sampled_from([None, 0, 1e-300, -0.04, 0.04, 1e6]),
         **dict.fromkeys(["snapshots", "count", "effective_count", "run", "seq"], _COUNTS),
     },
 )
