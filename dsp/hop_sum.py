@@ -16,6 +16,8 @@ Parts = NDArray[Any]  # (snapshots, 2 elements), float32 or int16: I and Q of ea
 
 # Short enough for the cache, and for single precision: a sum of 300,000 terms in one go would keep five digits.
 CHUNK_SNAPSHOTS = 1024
+FEW_ELEMENTS = 16  # BLAS spends most of its time packing so small a matrix, and takes two or three times as long.
+PAIR_CHUNK_SNAPSHOTS = 256
 ROUNDING = 1e-5  # Of an offset's power. A channel that leaves no more is stuck, and its rounding is no signal.
 MIN_SHARE_PRODUCTS = 2**21  # A thread's share of snapshots × elements², below which waking it costs more than it saves.
 _PART: dict[np.dtype[Any], type] = {np.dtype(np.complex64): np.float32, np.dtype(np.int16): np.int16}
@@ -94,6 +96,37 @@ def _float_peak(parts: NDArray[np.float32]) -> float:
 
 @kernel
 def _accumulate(parts: Parts, scatter: Complex, total: Complex) -> None:
+    if len(total) <= FEW_ELEMENTS:
+        _accumulate_by_pairs(parts, scatter, total)
+    else:
+        _accumulate_by_blas(parts, scatter, total)
+
+
+@routine
+def _accumulate_by_pairs(parts: Parts, scatter: Complex, total: Complex) -> None:
+    """Give each I and each Q a row, so that the vector registers run along time."""
+    rows = np.empty((parts.shape[1], PAIR_CHUNK_SNAPSHOTS + 16), np.float32)  # Padded against cache conflicts.
+    for start in range(0, len(parts), PAIR_CHUNK_SNAPSHOTS):
+        chunk = parts[start : start + PAIR_CHUNK_SNAPSHOTS]
+        for m in range(len(total)):
+            i, q = rows[2 * m], rows[2 * m + 1]
+            for t in range(len(chunk)):
+                i[t], q[t] = chunk[t, 2 * m], chunk[t, 2 * m + 1]
+            real = imag = np.float32(0)
+            for t in range(len(chunk)):
+                real, imag = real + i[t], imag + q[t]
+            total[m] += complex(real, imag)
+            for n in range(m + 1):
+                other_i, other_q = rows[2 * n], rows[2 * n + 1]
+                real = imag = np.float32(0)
+                for t in range(len(chunk)):
+                    real += i[t] * other_i[t] + q[t] * other_q[t]
+                    imag += q[t] * other_i[t] - i[t] * other_q[t]
+                scatter[m, n] += complex(real, imag)
+
+
+@routine
+def _accumulate_by_blas(parts: Parts, scatter: Complex, total: Complex) -> None:
     elements, integers = len(total), parts.itemsize == 2
     converted = np.empty((min(len(parts), CHUNK_SNAPSHOTS) if integers else 0, 2 * elements), np.float32)
     products = np.empty((elements, elements), np.complex64)

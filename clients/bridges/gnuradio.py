@@ -14,7 +14,8 @@ from doastream.clients.bridges.reconnect import RadioLost, tell
 from doastream.clients.files import pmt
 from doastream.clients.files.sample_types import SampleType
 from doastream.clients.files.timeline import Timeline, positive
-from doastream.service.messages.header import MAX_FRAME_BYTES
+from doastream.service.messages.header import MAX_FRAME_BYTES, Frame
+from doastream.service.multipart import READABLE, can, receive
 
 _TAG_MAGIC = bytes.fromhex("f05f01")  # With the header's version.
 _OPENING_MESSAGES = 3
@@ -37,17 +38,17 @@ class Message:
     payload: memoryview
 
     @classmethod
-    def parse(cls, frame: bytes, *, surely_tagged: bool) -> "Message":
-        if frame.startswith(_TAG_MAGIC):
+    def parse(cls, frame: memoryview, *, surely_tagged: bool) -> "Message":
+        if frame[: len(_TAG_MAGIC)] == _TAG_MAGIC:
             try:
                 return cls._parse_tagged(frame)
             except ValueError:
                 if surely_tagged or len(frame) % 2:  # Otherwise these are samples that happen to begin like a header.
                     raise
-        return cls(None, {}, memoryview(frame))
+        return cls(None, {}, frame)
 
     @classmethod
-    def _parse_tagged(cls, frame: bytes) -> "Message":
+    def _parse_tagged(cls, frame: memoryview) -> "Message":
         reader, tags = pmt.PmtReader(frame), dict[int, dict[str, Any]]()
         offset, count = reader.unpack("<3xQQ")
         for _ in range(count):
@@ -56,7 +57,7 @@ class Message:
                 tags.setdefault(item, {}).setdefault(key, value)  # Every channel brings its own copy.
         if offset >= 2**62:
             raise ValueError("a GNU Radio header holds an impossible offset")
-        return cls(offset, tags, memoryview(frame)[reader.position :])
+        return cls(offset, tags, frame[reader.position :])
 
 
 class Flowgraph:
@@ -81,9 +82,9 @@ class Flowgraph:
     def tagged(self) -> bool:
         return self._last is not None
 
-    def take(self, frames: Sequence[bytes]) -> None:
+    def take(self, frames: Sequence[Frame]) -> None:
         try:
-            message = Message.parse(frames[-1], surely_tagged=self.tagged)
+            message = Message.parse(memoryview(frames[-1]), surely_tagged=self.tagged)
         except ValueError as error:
             tell("dropped a message, whose samples will count as lost: %s", error)
             return
@@ -167,9 +168,7 @@ def _relay(
 ) -> NoReturn:
     heard_at, agreed, announced = time.monotonic(), False, False
     while True:
-        try:
-            frames = socket.recv_multipart(zmq.NOBLOCK)
-        except zmq.Again:
+        if not can(socket, READABLE):
             flowgraph.outbox.flush()
             if socket.poll(_POLL_MS):
                 continue
@@ -179,12 +178,13 @@ def _relay(
                     continue
                 flowgraph.disconnected()
                 if agreed:
-                    raise RadioLost("the flowgraph stopped") from None
-                raise RadioLost("it is another kind of sink; --push is for a PUSH Sink only") from None
+                    raise RadioLost("the flowgraph stopped")
+                raise RadioLost("it is another kind of sink; --push is for a PUSH Sink only")
             if time.monotonic() - heard_at > _SILENCE_S:
                 tell("%s: no samples; is the flowgraph running, with this address%s?", endpoint, " and key" * bool(key))
             continue
-        if key is None or frames[0] == key.encode():  # A subscription matches by prefix: ch1 admits ch10.
+        frames = receive(socket)
+        if key is None or frames[0].buffer == key.encode():  # A subscription matches by prefix: ch1 admits ch10.
             flowgraph.take(frames)
             heard_at = time.monotonic()
             if not announced:

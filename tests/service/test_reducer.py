@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from doastream.dsp.hop_sum import HopSum, as_parts
 from doastream.dsp.simulation import Noise, Source
 from doastream.service.messages.block import Block
 from doastream.service.messages.inbound import decode_inbound
@@ -41,6 +42,21 @@ def test_integers_and_threads_give_the_same_hops():
             (hop,) = reducer.push(Block.from_snapshots("s", integers, index))
             np.testing.assert_allclose(hop.scatter, expected, atol=1e-6 * abs(expected).max())
         reducer.close()
+
+
+@pytest.mark.parametrize("elements", [2, 5, 16, 17, 40])
+@pytest.mark.parametrize("count", [1, 255, 257, 2600])
+def test_short_and_long_arrays_sum_as_the_formula_does_with_their_mean_removed(elements, count):
+    integers = np.random.default_rng(count).integers(-2000, 3000, (elements, count, 2), np.int16)
+    floats = (integers[..., 0] + 1j * integers[..., 1]).astype(np.complex64)
+    mean = floats.mean(axis=1, dtype=complex)
+    for samples in integers, floats:
+        total = HopSum(elements)
+        total.add(as_parts(Block.from_snapshots("s", samples, 0).samples))
+
+        np.testing.assert_allclose(total.moments()[0], mean, rtol=1e-6)
+        assert total.moments()[1] == pytest.approx(np.sum(abs(floats.astype(complex)) ** 2) / count, rel=1e-6)
+        np.testing.assert_allclose(total.take(mean), plain_scatter(floats - mean[:, None]), atol=10 * count)
 
 
 def test_a_gap_is_counted_closes_the_hop_and_marks_both_sides():
