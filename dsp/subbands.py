@@ -10,6 +10,7 @@ from doastream.dsp.hop_sum import Parts, as_parts
 
 MAX_DECIMATION = 2**16
 TRANSITION_SHARE = 0.3  # Of the bandwidth, centred on each edge.
+BATCH_INPUTS = 64  # A call to BLAS for fewer costs more than its arithmetic.
 STOPBAND_DB = 80.0  # The design's aim. A wide band, whose two skirts meet, reaches 70.
 
 
@@ -42,8 +43,14 @@ class BandFilter:
         low_pass = np.sinc(width * lags) * np.kaiser(len(lags), 0.1102 * (STOPBAND_DB - 8.7))
         weights = low_pass / low_pass.sum() * np.exp(-2j * np.pi * offset_hz / sample_rate_hz * lags)
         self.passes_dc = abs(offset_hz) < bandwidth_hz * (1 + TRANSITION_SHARE) / 2
-        self._weights = np.ascontiguousarray(weights.reshape(overlap, decimation).T, np.complex64)
-        self._open_sums = np.zeros((overlap, elements), np.complex64)
+        # Row i holds the weight of a batch's input i in each output that the batch reaches, oldest first.
+        batch = min(max(BATCH_INPUTS // decimation, 1), overlap // 2)
+        padded = np.pad(weights.reshape(overlap, decimation)[::-1].T, ((0, 0), (0, batch - 1)))
+        self._weights = np.concatenate([np.roll(padded, step, axis=1) for step in range(batch)]).astype(
+            np.complex64, "C"
+        )
+        self._decimation, self._overlap = decimation, overlap
+        self._open_sums = np.zeros((overlap + batch - 1, elements), np.complex64)
         self._position = 0
 
     def restart(self) -> None:
@@ -54,36 +61,38 @@ class BandFilter:
     def feed(self, parts: Parts) -> Parts:
         snapshots = parts.astype(np.float32, copy=False).view(np.complex64)
         snapshots.flags.writeable = False  # One type of array, so one compilation.
-        outputs = _filter(snapshots, self._weights, self._open_sums, self._position)
+        outputs = _filter(snapshots, self._weights, self._open_sums, self._position, self._decimation, self._overlap)
         self._position += len(parts)
         return as_parts(outputs)
 
 
 @kernel
-def _filter(snapshots: Complex64, weights: Complex64, open_sums: Complex64, position: int) -> Complex64:
+def _filter(
+    snapshots: Complex64, weights: Complex64, open_sums: Complex64, position: int, decimation: int, overlap: int
+) -> Complex64:
     """Add each input to the outputs that it belongs to, so that no input has to be kept.
 
-    Output k is Σ_i w[i] x[k D + i]. It grows in `open_sums[k % overlap]`, and `weights[i % D, i // D]` is w[i].
+    Output k is Σ_i w[i] x[k D + i], over `overlap` × D inputs. It grows in `open_sums[k % reach]`.
     """
-    decimation, overlap = weights.shape
-    elements = snapshots.shape[1]
+    (batch_inputs, reach), elements = weights.shape, snapshots.shape[1]
+    first = done = max(position // decimation - overlap + 1, 0)
     outputs = np.empty((len(snapshots) // decimation + 1, elements), np.complex64)
-    terms = np.empty((overlap, elements), np.complex64)
-    (newest, phase), start, done = divmod(position, decimation), 0, 0
+    terms = np.empty((reach, elements), np.complex64)
+    term_parts, sum_parts, start = terms.view(np.float32), open_sums.view(np.float32), 0
     while start < len(snapshots):
-        count = min(decimation - phase, len(snapshots) - start)
+        phase = (position + start) % batch_inputs
+        count = min(batch_inputs - phase, len(snapshots) - start)
         np.dot(weights[phase : phase + count].T, snapshots[start : start + count], terms)
-        slot = newest % overlap
-        for age in range(min(overlap, newest + 1)):
+        oldest = (position + start - phase) // decimation - overlap + 1
+        slot = done % reach
+        for row in range(done - oldest, reach):
+            for n in range(2 * elements):
+                sum_parts[slot, n] += term_parts[row, n]
+            slot = slot + 1 if slot + 1 < reach else 0
+        start += count
+        while (done + overlap) * decimation <= position + start:
+            slot = done % reach
             for m in range(elements):
-                open_sums[slot, m] += terms[age, m]
-            slot = slot - 1 if slot else overlap - 1
-        start, phase = start + count, phase + count
-        if phase == decimation:
-            newest, phase = newest + 1, 0
-            if newest >= overlap:
-                slot = newest % overlap
-                for m in range(elements):
-                    outputs[done, m], open_sums[slot, m] = open_sums[slot, m], 0
-                done += 1
-    return outputs[:done]
+                outputs[done - first, m], open_sums[slot, m] = open_sums[slot, m], 0
+            done += 1
+    return outputs[: done - first]

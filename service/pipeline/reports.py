@@ -16,6 +16,7 @@ MAX_STD_DEG = 180.0  # Stands for "unknown", which JSON cannot say with infinity
 
 
 def estimate_message(
+    stream: str,
     window: Window,
     array: Array,
     found: Estimate,
@@ -24,12 +25,12 @@ def estimate_message(
     settings_number: int,
     published_ns: int | None,
 ) -> EstimateMessage:
-    first, newest, calibration = window.hops[0].header, window.hops[-1], array.settings.calibration
+    first, newest, calibration = window.headers[0], window.headers[-1], array.settings.calibration
     # Plain dicts and one validation cost half of what nested models would.
     return EstimateMessage.model_validate(
         {
-            "stream": newest.stream,
-            "seq": newest.header.seq,
+            "stream": stream,
+            "seq": newest.seq,
             "sample_index": first.sample_index,
             "snapshots": window.snapshots,
             "time_ns": first.time_ns,

@@ -52,12 +52,12 @@ class StreamFollower:
             self._build(own, header, self.saved_coupling())
         self._settings_number = number
         dc_has_gone = Flag.DC_OFFSET in last.flags and Flag.DC_OFFSET not in header.flags
-        if dc_has_gone or not self._window.continues_with(hop):
+        if dc_has_gone or not self._window.continues_with(header):
             self._window = Window(own.window_hops)
             if header.run != last.run:
                 self.tracker.restart()
                 self.tracks.interrupt()
-        self._window.add(Hop(hop.stream, header, self.array.arrange(hop.scatter)))
+        self._window.add(hop, self.array.arrange(hop.scatter))
         self.windows_skipped += self._waiting + max(header.seq - last.seq - 1, 0)
         self._clock_s += _elapsed_s(last, header)
         self.newest, self._waiting = header, True
@@ -66,14 +66,14 @@ class StreamFollower:
         self._waiting = False
         self.windows_skipped += 1  # Until the estimate exists, so that the accounts hold if it fails.
         window = self._window.take_sum()
-        holds_dc = Flag.DC_OFFSET in window.flags
+        holds_dc = Flag.DC_OFFSET in window.whole.flags
         if holds_dc and not self._before_dc:
             self._before_dc = self.saved_coupling()
         elif self._before_dc and not holds_dc:
             # An offset is not coupled as a wave is, so what it taught about the coupling was wrong.
             self._start_tracker(self._before_dc)
         found = self._fit(window)
-        flags = window.flags.union(found.flags)
+        flags = {*window.whole.flags, *found.flags}
         calibration = self.array.settings.calibration
         if calibration and (Flag.POOR_FIT in flags or not calibration.reaches(self.array.span.center_frequency_hz)):
             flags.add(Flag.CALIBRATION_MISMATCH)
@@ -84,25 +84,28 @@ class StreamFollower:
         tracks = self.tracks.update(time_s, seen, onset_ns=self.newest.time_ns, start_new=not holds_dc)
         if any(track and track.merged for track in tracks):
             flags.add(Flag.MERGED_TRACKS)
-        message = estimate_message(self._window, self.array, found, tracks, flags, self._settings_number, published_ns)
+        message = estimate_message(
+            self._stream, self._window, self.array, found, tracks, flags, self._settings_number, published_ns
+        )
         self.windows_skipped -= 1
         self.windows_estimated += 1
         return message
 
     def _fit(self, window: WindowSum) -> Estimate:
+        scatter, count = window.whole.scatter, window.whole.count
         if self._method == REAL_TIME_METHOD:
             self.fitted = True
             return self.tracker.update_covariance(
-                window.scatter,
-                window.count,
+                scatter,
+                count,
                 new_count=window.new_count,
-                effective_count=window.effective_count,
+                effective_count=window.whole.effective_count,
                 early=window.early,
             )
         from doastream.dsp.methods import estimate_with  # The service never needs them.
 
-        covariance = (np.tril(window.scatter) + np.tril(window.scatter, -1).conj().T) / np.float64(window.count)
-        return estimate_with(self._method, covariance, window.count, self.array.options)
+        covariance = (np.tril(scatter) + np.tril(scatter, -1).conj().T) / np.float64(count)
+        return estimate_with(self._method, covariance, count, self.array.options)
 
     def _build(self, settings: StreamSettings, header: HopHeader, saved: SavedCoupling | None) -> None:
         self.array, self._window = Array(settings, Span.of(header)), Window(settings.window_hops)

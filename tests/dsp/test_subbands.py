@@ -19,15 +19,16 @@ def test_the_response_is_flat_inside_half_at_the_edge_and_70_db_down_outside(ban
     assert 20 * np.log10(sizes[:, 5:].max()) < -70
 
 
-def test_filtering_in_pieces_is_filtering_once_and_a_restart_forgets():
+@pytest.mark.parametrize(("bandwidth_hz", "outputs"), [(10, 14), (40, 104), (420, 1481), (700, 2977)])
+def test_filtering_in_pieces_is_filtering_once_and_a_restart_forgets(bandwidth_hz, outputs):
     rng = np.random.default_rng(0)
     by_time = rng.normal(size=(3000, 6)).view(complex)
-    band = BandFilter(3, -100, 40, 1000)
+    band = BandFilter(3, -100, bandwidth_hz, 1000)
     whole = filtered(band, by_time)
     band.restart()
     pieces = [filtered(band, piece) for piece in np.split(by_time, np.sort(rng.integers(0, 3000, 200)))]
     np.testing.assert_allclose(np.concatenate(pieces), whole, atol=1e-6)
-    assert len(whole) == 3000 // 25 - 16
+    assert len(whole) == outputs
 
 
 @pytest.mark.parametrize(("offset_hz", "bandwidth_hz", "words"), [(480, 50, "does not fit"), (0, 0.001, "at least")])
