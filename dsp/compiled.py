@@ -1,14 +1,20 @@
 """Numba decorators, with a disk cache that follows edits and works from a read-only install."""
 
+import contextlib
 import functools
 import hashlib
+import logging
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core import event
+
+log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,9 +51,23 @@ def borrower(function: Function) -> Function:
     return cast(Function, numba.njit(no_cpython_wrapper=True, _nrt=False, **_FLAGS)(function))
 
 
-def is_cached(compiled: Function) -> bool:
-    """Return whether a kernel has been compiled before, so that its first call will not take long."""
-    return any(Path(cast(Any, compiled).stats.cache_path).glob(f"*.{compiled.__name__}-*.nbc"))
+@contextlib.contextmanager
+def notice_if_compiling(text: str) -> Iterator[None]:
+    """Log the text as soon as something has to be compiled, rather than loaded from the cache."""
+    with cast(Any, event).install_listener("numba:compile", _Notice([text])):
+        yield
+
+
+@dataclass
+class _Notice(event.Listener):
+    unsaid: list[str]
+
+    def on_start(self, event: object) -> None:
+        if self.unsaid:
+            log.warning(self.unsaid.pop())
+
+    def on_end(self, event: object) -> None:
+        pass
 
 
 def without_type_checks(compiled: Function, *arguments: object) -> Function:

@@ -1,7 +1,6 @@
 """The warm-started estimator for a stream of windows."""
 
 import functools
-import logging
 import math
 from collections import deque
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from doastream.dsp import diagnostics
 from doastream.dsp.array import Complex, Complex64
-from doastream.dsp.compiled import is_cached, without_type_checks
+from doastream.dsp.compiled import notice_if_compiling, without_type_checks
 from doastream.dsp.doubts import doubt_of
 from doastream.dsp.flags import Flag
 from doastream.dsp.imbsbl import report, update
@@ -21,8 +20,6 @@ from doastream.dsp.options import Options
 from doastream.dsp.results import ChannelDiagnostics, CouplingDiagnostics, Estimate, PooledCoupling, Spectrum
 from doastream.dsp.sampling import effective_share
 from doastream.dsp.scatter import as_snapshots, in_single_precision, scatter_of
-
-log = logging.getLogger(__name__)
 
 _NO_SCATTER = np.empty((0, 0), np.complex64)
 _HISTORY_ENTRIES = 256
@@ -195,11 +192,10 @@ class Tracker:
 
 @functools.cache
 def _follow_kernel() -> Callable[..., bool]:
-    if not is_cached(update.review):
-        log.warning("Compiling the estimator. This takes about a minute, and only the first time.")
     setup = setup_for(2, Options())
     arguments = (_NO_SCATTER, 1.0, 1.0, setup, fresh_memory(2, setup, None), fft_turns(2), np.empty((2, 2)))
-    return without_type_checks(update.follow, *arguments)
+    with notice_if_compiling("Compiling the estimator. This takes about a minute, and only the first time."):
+        return without_type_checks(update.follow, *arguments)
 
 
 @functools.cache

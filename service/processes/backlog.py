@@ -1,7 +1,7 @@
 """The one kind of queue in the service: fair between streams, and bounded in bytes and in delay."""
 
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -17,7 +17,7 @@ class Backlog(Generic[Item]):
     def __init__(self, skip: Callable[[Item], None], max_delay_s: float, most_bytes: int = MOST_BYTES) -> None:
         self._skip, self._max_delay_s, self._most_bytes = skip, max_delay_s, most_bytes
         self._queues: dict[str, deque[tuple[float, int, Item]]] = {}  # In the order of their turns; none is empty.
-        self._bytes: Counter[str] = Counter()
+        self._bytes: dict[str, int] = {}
         self._total_bytes = 0
 
     def __bool__(self) -> bool:
@@ -27,7 +27,7 @@ class Backlog(Generic[Item]):
         """Queue an item. When there is no room, the stream that holds the most loses its oldest."""
         size_bytes += OVERHEAD_BYTES
         self._queues.setdefault(stream, deque()).append((time.monotonic(), size_bytes, item))
-        self._bytes[stream] += size_bytes
+        self._bytes[stream] = self._bytes.get(stream, 0) + size_bytes
         self._total_bytes += size_bytes
         while self._total_bytes > self._most_bytes:
             self._skip(self._pop(max(self._bytes, key=self._bytes.__getitem__)))

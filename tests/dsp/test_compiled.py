@@ -16,15 +16,16 @@ def test_a_cache_folder_that_cannot_be_written_is_named_with_the_cure(tmp_path):
     assert "set NUMBA_CACHE_DIR" in error
 
 
-def test_a_kernel_is_known_to_be_cached_once_it_has_run(tmp_path):
+def test_a_notice_is_given_once_when_a_kernel_compiles_and_not_when_it_is_cached(tmp_path):
     script = """
 import numpy as np
-from doastream.dsp.compiled import is_cached
-from doastream.dsp.dc_offset import _move_towards, _squared_length
-before = is_cached(_squared_length)
-_squared_length(np.ones(2, complex))
-print(before, is_cached(_squared_length), is_cached(_move_towards))
+from doastream.dsp.compiled import notice_if_compiling
+from doastream.dsp.dc_offset import DcOffset
+with notice_if_compiling("Wait."):
+    DcOffset(2).update(np.ones(2, complex), 3.0, 10, 0.01)
 """
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    command, environment = [sys.executable, "-c", script], os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
 
-    assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"False True False\n"
+    errors = [subprocess.run(command, env=environment, capture_output=True, text=True).stderr for _ in range(2)]
+
+    assert errors == ["Wait.\n", ""]
