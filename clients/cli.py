@@ -73,5 +73,6 @@ def main() -> None:
         if not hasattr(error, "format_message"):
             raise
         path = getattr(getattr(error, "ctx", None), "command_path", "doastream")
-        print(f"doastream: {' '.join(error.format_message().split())} See `{path} --help`.", file=sys.stderr)
+        problem = " ".join(error.format_message().split())
+        print(f"doastream: {problem}{'.' * (problem[-1:] not in '.?)')} See `{path} --help`.", file=sys.stderr)
         sys.exit(2)

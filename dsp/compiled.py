@@ -59,7 +59,7 @@ def notice_if_compiling(text: str) -> Iterator[None]:
 
 
 @dataclass
-class _Notice(event.Listener):
+class _Notice(event.Listener):  # type: ignore[misc]
     unsaid: list[str]
 
     def on_start(self, event: object) -> None:

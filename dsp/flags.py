@@ -1,5 +1,6 @@
 """Every reason to distrust an estimate, with its cause and its cure."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -21,6 +22,14 @@ class Flag(StrEnum):
     DC_OFFSET = "dc_offset"
     MERGED_TRACKS = "merged_tracks"
     CALIBRATION_MISMATCH = "calibration_mismatch"
+
+
+_ROOT_CAUSES = (Flag.CLIPPING, Flag.SMEARED, Flag.CALIBRATION_MISMATCH, Flag.POOR_FIT)
+
+
+def causes_first(flags: Iterable[Flag]) -> list[Flag]:
+    """Sort flags so that those which bring on others come first, as their cures should."""
+    return sorted(flags, key=lambda flag: ((*_ROOT_CAUSES, flag).index(flag), flag))
 
 
 class Advice(NamedTuple):
@@ -58,7 +67,7 @@ ADVICE: dict[Flag, Advice] = {
         "Ask for more sources, choose a sub-band with fewer signals, or use more elements.",
     ),
     Flag.WEAK_SOURCE: Advice(
-        "A source may be noise: it only fills the count that was asked for, or it is faint and the noise is uneven.",
+        "A source may be false: it only fills the count that was asked for, or it is too faint to be sure of.",
         "Leave the source count open, or lengthen the window.",
     ),
     Flag.FEW_SNAPSHOTS: Advice(

@@ -13,6 +13,7 @@ SNR_STD_DB = 3.0
 SNR_SMOOTHING = 0.2
 CONFIRMING_WINDOWS = 8  # A track seen apart less often may be a stray or a splinter, so its end is no merge.
 MERGING_BEAMWIDTHS = 0.5
+BLURRED_SIGMAS = 5.0
 
 
 class Measurement(NamedTuple):
@@ -88,7 +89,13 @@ class Tracks:
             track.coasting = True
 
     def update(
-        self, time_s: float, seen: Sequence[Measurement], *, onset_ns: int | None = None, start_new: bool = True
+        self,
+        time_s: float,
+        seen: Sequence[Measurement],
+        *,
+        onset_ns: int | None = None,
+        start_new: bool = True,
+        converged: bool = True,
     ) -> list[Track | None]:
         """Return the track of each measurement. `onset_ns` is stamped on those that the last window did not hear."""
         self.held = [track for track in self.held if not track.coasting or time_s - track.heard_s <= self.hold_s]
@@ -101,7 +108,7 @@ class Tracks:
                     continue
                 track = owners[index] = self._start(measured)
             elif track not in shared:  # A bearing that stands for two would bend the course of either.
-                track.correct(time_s, measured)
+                track.correct(time_s, self._as_trusted(measured, seen, converged, track))
             if track.coasting and not track.merged:
                 track.onset_ns = onset_ns
             if not track.confirmed:
@@ -131,6 +138,17 @@ class Tracks:
             if owners[index] is None and self.held[place] not in owners:
                 owners[index] = self.held[place]
         return owners
+
+    def _as_trusted(self, own: Measurement, seen: Sequence[Measurement], converged: bool, track: Track) -> Measurement:
+        """Return a measurement that barely steers, in place of one of a pair that the fit could hardly tell apart.
+
+        Such a fit trades angle and power between the two, by far more than its error bars say.
+        """
+        for other in seen:
+            blurred = abs(other.angle_deg - own.angle_deg) < BLURRED_SIGMAS * (other.std_deg + own.std_deg)
+            if other is not own and (blurred or not converged) and self._merges(other.angle_deg, own.angle_deg):
+                return Measurement(own.angle_deg, max(own.std_deg, self.beamwidth_deg), track.snr_db)
+        return own
 
     def _find_merges(self, seen: Sequence[Measurement], owners: list[Track | None]) -> set[Track]:
         """Return the tracks that have just vanished into another's bearing, or are still there, and those others."""

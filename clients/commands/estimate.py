@@ -54,6 +54,11 @@ def estimate(
             print(run.recording.summary, file=sys.stderr)
             if run.settings.spacing_assumed and not run.recording.spacing_m:
                 print(SPACING_ASSUMED, file=sys.stderr)
+            if (describing.window or describing.hop) and (rate_hz := run.recording.sample_rate_hz):
+                window = run.settings.hop_snapshots(rate_hz) * run.settings.window_hops
+                print(
+                    f"A window is {window:,} snapshot{'s' * (window > 1)}, or {window / rate_hz:g} s.", file=sys.stderr
+                )
             summary, follower = Summary(), run.new_follower()
             blocks = with_progress(run.blocks(), run.recording.snapshots, hidden=hide_bar)
             for message in run.estimates(blocks, follower) if done is None else done:

@@ -28,7 +28,7 @@ def replay(
     for recording in recordings:
         print(recording.summary, file=sys.stderr)
     if not all(recording.spacing_m for recording in recordings):
-        print("The service's spacing applies: 0.5 wavelengths is assumed unless it was given one.", file=sys.stderr)
+        print("No spacing is stated here, so the service uses its own, or assumes 0.5 wavelengths.", file=sys.stderr)
 
     total = sum(recording.snapshots for recording in recordings)
     blocks = (

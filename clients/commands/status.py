@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from doastream.clients.commands.send_options import Http
 from doastream.service import addresses
 
 COUNTERS = {
@@ -16,9 +17,7 @@ COUNTERS = {
 
 
 def status(
-    http: Annotated[
-        str, typer.Option(envvar="DOASTREAM_HTTP", metavar="HOST:PORT", help="The service's HTTP address.")
-    ] = addresses.HTTP,
+    http: Http = addresses.HTTP,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole status as JSON.")] = False,
 ) -> None:
     """Say what a running service is doing, and why it is silent if it is. Exits with 1 unless it is ready."""

@@ -9,6 +9,7 @@ from rich.live import Live
 from rich.text import Text
 
 from doastream.clients.output.tables import (
+    NO_SOURCE,
     coupling_words,
     flag_words,
     plain_console,
@@ -57,7 +58,7 @@ def estimate_view(estimate: EstimateMessage, more_cells: Sequence[Mapping[str, s
     left_out = [f"Channels left out: {estimate.excluded_channels}"] * bool(estimate.excluded_channels)
     return Group(
         Text(heading, "bold"),
-        table_of(rows) if rows else "No source above the noise.",
+        table_of(rows) if rows else NO_SOURCE,
         coupling_words(estimate),
         *left_out,
         *(Text(flag_words(flag), "yellow") for flag in estimate.flags),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from doastream.clients.output.tables import coupling_words, flag_words, source_cells, spacing_words, table_of
+from doastream.clients.output.tables import NO_SOURCE, coupling_words, flag_words, source_cells, spacing_words, table_of
 from doastream.dsp.flags import Flag
 from doastream.service.messages.estimate import EstimateMessage, Source
 
@@ -55,7 +55,7 @@ class StreamSummary:
         windows = f"{self._windows:,} window{'s' * (self._windows > 1)}"
         parts: list[RenderableType] = [
             Text(f"{self._last.stream}: {windows}, {spacing_words(self._last)}", "bold"),
-            table_of(rows) if rows else "No source above the noise.",
+            table_of(rows) if rows else NO_SOURCE,
         ]
         if len(self._tracks) > MOST_ROWS:
             parts.append(f"{len(self._tracks) - MOST_ROWS:,} shorter tracks are not shown.")

@@ -11,6 +11,8 @@ from rich.table import Column, Table
 from doastream.dsp.flags import ADVICE, Flag
 from doastream.service.messages.estimate import EstimateMessage, Source
 
+NO_SOURCE = "No source above the noise in the sector."
+
 
 def plain_console(*, stderr: bool = False) -> Console:
     """Return a console that takes nothing in a file's or a calibration's name for markup."""

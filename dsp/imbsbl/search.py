@@ -15,7 +15,7 @@ from doastream.dsp.imbsbl.pool import choose_taps
 from doastream.dsp.imbsbl.responses import wrapped
 from doastream.dsp.imbsbl.scan import Scan, scan_residual
 from doastream.dsp.imbsbl.state import Model, Prior, Setup, Window
-from doastream.dsp.imbsbl.width import measure_widths, without_spread
+from doastream.dsp.imbsbl.width import has_left_its_spread, measure_widths, without_spread
 from doastream.dsp.imbsbl.window import prepare
 
 _BENEFIT_OF_DOUBT = 8.5  # Nats. Echoes mask each other, so one that is this short of the threshold is still tried.
@@ -53,6 +53,7 @@ def search(
             for shift in _SIDESTEPS_ELEMENTS[: len(_SIDESTEPS_ELEMENTS) * retry_place]:
                 solution = _cheaper(window, setup, prior, solution, sidestepped(model, setup, shift))
         stale_spread = len(window.smear) > 0 and _taps_differ(model, solution.model)
+        left_spread = has_left_its_spread(model, solution.model)
         model, fit, retry_taps, retry_place = solution.model, solution.fit, False, False
         sources = len(model.sources)
         scan = scan_residual(window, fit.split, turns)
@@ -66,7 +67,8 @@ def search(
             continue
         if growing and widenings and _may_be_wide(setup, model, peak, len(window.weights)):
             widenings -= 1
-            if measure_widths(plain, early, setup, model, fit.noise) or (stale_spread and peak.margin > 0):
+            resized = measure_widths(plain, early, setup, model, fit.noise)
+            if resized or left_spread or (stale_spread and peak.margin > 0):
                 continue
         if growing and reweighings and not obvious and reweigh(scatter, window, model, fit, setup.spacing):
             plain, reweighings = prepare(scatter, window.weights, window.snapshots), reweighings - 1
@@ -86,6 +88,8 @@ def search(
             focus_newest(without_spread(plain, model, setup.spacing), setup, model, turns)
             retry_taps, retry_place = sources > 0, model.sources[-1].near
             reshapings, widenings, additions, doubtful = 3, 6, additions - 1, doubtful + (candidate.margin <= 0)
+            if asked_for and candidate.margin <= 0:  # A source that is only noise would bend the widths and weights.
+                widenings = reweighings = 0
             hopeless += misfit_share(fit.split, window.snapshots) > _HOPELESS_MISFIT
             continue
 

@@ -22,7 +22,7 @@ from doastream.dsp.imbsbl.report import POOR_FIT_SHARE, Report, report, report_s
 from doastream.dsp.imbsbl.scan import scan_residual
 from doastream.dsp.imbsbl.search import search
 from doastream.dsp.imbsbl.state import Memory, Model, Prior, Setup
-from doastream.dsp.imbsbl.width import without_spread
+from doastream.dsp.imbsbl.width import has_left_its_spread, without_spread
 from doastream.dsp.imbsbl.window import prepare
 
 REVIEW_WINDOWS = 64  # Noise, widths, curvatures and the count of taps change slowly, and are looked at this often.
@@ -48,8 +48,13 @@ def follow(
         if memory.weights[m] > 0 and not scatter[m, m].real > SILENT_CHANNEL * window.unit:
             return False
     model, prior = recall(memory, count, new_count)
-    window = without_spread(window, model, setup.spacing)
-    solution = refine(window, setup, model, prior)
+    plain = window
+    for _ in range(2):
+        window = without_spread(plain, model, setup.spacing)
+        solution = refine(window, setup, model, prior)
+        if not has_left_its_spread(model, solution.model):
+            break
+        model = solution.model  # Or the bearing would lag behind a moving source.
     if not solution.converged or solution.inflation > 2.5 * status.inflation:
         return False
 

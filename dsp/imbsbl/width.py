@@ -13,14 +13,16 @@ from doastream.dsp.array import Complex64
 from doastream.dsp.compiled import borrower, routine
 from doastream.dsp.imbsbl.likelihood import Split, noise_without_misfit, split_along
 from doastream.dsp.imbsbl.linalg import add_scaled, dot
-from doastream.dsp.imbsbl.responses import couple, slopes, wavefronts
+from doastream.dsp.imbsbl.responses import couple, slopes, wavefronts, wrapped
 from doastream.dsp.imbsbl.state import SOURCE, Model, Setup, Window
 from doastream.dsp.imbsbl.window import apply_covariance, prepare, whiten_smear
 
 _MOST_NODES = 12
 _GREATEST_GAIN = 6.0  # That coupling gives a direction, in power.
+_LEAST_GAIN = 0.01
 _FAINTEST_SPREAD = 0.01  # Of the noise, in any one dimension.
 LEAST_COUNT_FOR_MOTION = 32  # With fewer snapshots, a close pair's centre wanders as a moving source does.
+_MOST_MOVE_WIDTHS = 0.02
 _UNSEEN_MOTION_BEAMS = 0.15  # Granted where the halves cannot be compared.
 
 
@@ -83,6 +85,16 @@ def without_spread(window: Window, model: Model, spacing: float) -> Window:
     return Window(covariance, window.weights, smear, spread_power, window.live, power, window.snapshots, window.unit)
 
 
+@borrower
+def has_left_its_spread(before: Model, after: Model) -> bool:
+    """Return whether a wide source has moved so far that what was whitened round its old place no longer covers it."""
+    for k in range(len(before.sources)):
+        moved = abs(wrapped(after.sources[k].phase_step - before.sources[k].phase_step))
+        if moved > _MOST_MOVE_WIDTHS * before.sources[k].width > 0:
+            return True
+    return False
+
+
 @routine
 def _waveform_product(split: Split, first: int, second: int) -> complex:
     """Return the covariance of two least-squares waveforms."""
@@ -138,7 +150,8 @@ def measure_widths(window: Window, early: Complex64, setup: Setup, model: Model,
         if measured < np.hypot(1.6 * band, plausible_motion):
             width = max(width, measured)
         level = power / noise
-        if _nodes(width, level, window) == 0:
+        # Of a close pair, each has the other's direction among its probes, and their powers mean nothing.
+        if _nodes(width, level, window) == 0 or power * _LEAST_GAIN * window.live > window.power:
             width = 0.0
         before, after = source.level * source.width**2, level * width**2
         changed |= after > 1.3 * before or before > 2 * after

@@ -9,7 +9,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
-from doastream.dsp.flags import ADVICE, Flag
+from doastream.dsp.flags import ADVICE, Flag, causes_first
 from doastream.service.api.routing import Problem, RawJSON, StreamOrBandId
 from doastream.service.messages.truth import Truth
 
@@ -67,8 +67,8 @@ async def page() -> FileResponse:
     responses={200: {"content": {"application/json": {"example": {Flag.CLIPPING: ADVICE[Flag.CLIPPING]._asdict()}}}}},
 )
 async def flags() -> dict[Flag, FlagAdvice]:
-    """What each flag of an estimate means, and what to do about it."""
-    return {flag: FlagAdvice(cause=advice.cause, cure=advice.cure) for flag, advice in ADVICE.items()}
+    """What each flag of an estimate means, and what to do about it. Those that can cause others come first."""
+    return {flag: FlagAdvice(**ADVICE[flag]._asdict()) for flag in causes_first(Flag)}
 
 
 @router.get("/v1/streams/{stream}/truth", response_model=Truth)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from doastream.dsp.flags import Flag
 from doastream.service.addresses import Link
 from doastream.service.messages.header import MAX_FRAME_BYTES
 from doastream.service.messages.process_reports import IngestReport, IngestStream, Rejection, WorkerReport, WorkerStream
@@ -99,8 +100,11 @@ def _stream_verdict(received: IngestStream, estimated: WorkerStream, load: float
         return State.OVERLOADED, "Ingest is at its limit, so senders wait or lose samples. Raise --ingest-threads."
     if estimated.age_s is None or estimated.age_s > received.silent_s + stale_after_s:
         return State.WARMING_UP, "Samples are arriving, but no hop has filled. If that lasts, check hop and gate."
+    if not estimated.sources and Flag.POOR_FIT in estimated.flags:
+        return State.NO_SOURCE, "There is a signal, but no source fits it. See the stream's flags."
     if not estimated.sources:
-        return State.NO_SOURCE, "Nothing rises above the noise. Check the tuning and gain, or lengthen the window."
+        advice = "Nothing rises above the noise in the sector. Check that, the tuning and gain, or lengthen the window."
+        return State.NO_SOURCE, advice
     return State.LIVE, "Bearings are being published."
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from doastream.dsp.flags import Flag
+from doastream.dsp.flags import Flag, causes_first
 from doastream.dsp.results import Estimate
 from doastream.dsp.tracks import Track, Tracks
 from doastream.service.messages.diagnostics import TrackReport, TracksReport
@@ -48,7 +48,7 @@ def estimate_message(
             },
             "noise_db": 10 * math.log10(found.noise_power) if found.noise_power > 0 else None,
             "misfit": found.misfit,
-            "flags": sorted(flags),
+            "flags": causes_first(flags),
             "excluded_channels": [array.channels[element] for element in found.excluded_channels],
             "settings_number": settings_number,
             "calibration": calibration.name if calibration else None,

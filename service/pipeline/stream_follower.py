@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from doastream.dsp.dc_offset import MEMORY_S, residue_db
 from doastream.dsp.flags import Flag
 from doastream.dsp.results import Estimate
 from doastream.dsp.tracker import Tracker
-from doastream.dsp.tracks import Measurement, Tracks
+from doastream.dsp.tracks import Measurement, Track, Tracks
 from doastream.service.messages.estimate import EstimateMessage
 from doastream.service.messages.hop import Hop, HopHeader
 from doastream.service.pipeline.array import Array, Span
@@ -81,15 +82,28 @@ class StreamFollower:
         seen = list(map(Measurement, found.angles_deg.tolist(), found.angle_std_deg.tolist(), found.snr_db.tolist()))
         to_middle = self.newest.snapshots - self._window.snapshots / 2
         time_s = max(self._clock_s + to_middle / (self.newest.sample_rate_hz or NOMINAL_RATE_HZ), self.tracks.time_s)
-        tracks = self.tracks.update(time_s, seen, onset_ns=self.newest.time_ns, start_new=not holds_dc)
+        converged = Flag.NOT_CONVERGED not in flags
+        tracks = self.tracks.update(
+            time_s, seen, onset_ns=self.newest.time_ns, start_new=not holds_dc, converged=converged
+        )
         if any(track and track.merged for track in tracks):
             flags.add(Flag.MERGED_TRACKS)
+        if len(seen) > 1 and self._may_hold_a_trail(seen, tracks):
+            flags.add(Flag.WEAK_SOURCE)
         message = estimate_message(
             self._stream, self._window, self.array, found, tracks, flags, self._settings_number, published_ns
         )
         self.windows_skipped -= 1
         self.windows_estimated += 1
         return message
+
+    def _may_hold_a_trail(self, seen: list[Measurement], tracks: list[Track | None]) -> bool:
+        """Return whether a source is so faint that it may be what DC removal leaves behind a moving one."""
+        rate_hz, slowest_deg_per_s = self.newest.sample_rate_hz, self.tracks.beamwidth_deg / 4 / MEMORY_S
+        moving_db = [track.snr_db for track in tracks if track and abs(track.rate_deg_per_s) > slowest_deg_per_s]
+        if not (moving_db and rate_hz and self.array.settings.remove_dc):
+            return False
+        return min(each.snr_db for each in seen) < max(moving_db) + residue_db(rate_hz, self._clock_s)
 
     def _fit(self, window: WindowSum) -> Estimate:
         scatter, count = window.whole.scatter, window.whole.count

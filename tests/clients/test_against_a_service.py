@@ -126,14 +126,14 @@ def test_a_looped_replay_loses_nothing_and_stops_quietly_on_ctrl_c(service, capt
 
 def test_a_scene_file_reaches_a_subscribers_table_and_log(service, tmp_path):
     scene, log = tmp_path / "scene.toml", tmp_path / "log.csv"
-    scene.write_text("elements = 16\n[[sources]]\nangle_deg = -40.5\nsnr_db = 30\n")
+    scene.write_text("elements = 16\nspacing = 0.4\n[[sources]]\nangle_deg = -40.5\nsnr_db = 30\n")
     with start("subscribe", "--from", service.publish, "--stream", "sim", "--count", 20, "-o", log) as subscriber:
         assert "Subscribed" in subscriber.stderr.readline()
         outcome = doastream("simulate", scene, "--to", service.ingest, "--duration", 0.2)
         table = subscriber.communicate(timeout=60)[0]
 
     assert "Sent 5,120 snapshots" in outcome.err
-    assert re.search(r"sim: window 19, spacing 0.5 wavelengths \(assumed\)\n.*\n.*\n +\d+ +-40\.[45]", table)
+    assert re.search(r"sim: window 19, spacing 0.4 wavelengths\n.*\n.*\n +\d+ +-40\.[45]", table)
     logged_deg = [float(row["angle_deg"]) for row in csv.DictReader(log.read_text().splitlines())]
     assert logged_deg == pytest.approx([-40.5] * 20, abs=0.05)
 

@@ -110,7 +110,7 @@ def test_the_page_shows_the_scene_and_its_truth(browser, service):
         expect(page.locator("#timeline-note")).to_contain_text("truth")
         expect(page.locator("#taps .label").first).to_have_text(re.compile(r"\+(89|90|91)°"))
         expect(page.locator("#channels-state")).to_have_text("All 32 in use")
-        expect(page.locator("#warnings")).to_contain_text("Spacing assumed")
+        expect(page.locator("#warnings")).not_to_contain_text("Spacing assumed")  # The simulator states it.
 
         with page.expect_download() as download:
             page.get_by_text("Download CSV").click()
@@ -154,6 +154,7 @@ def test_streams_of_zeros_and_of_two_elements_are_drawn_and_can_be_chosen(browse
         page.get_by_label("Stream", exact=True).select_option("pair")
         expect(page.locator("#channels .bar")).to_have_count(2)
         assert column(page, "Angle") == pytest.approx([15], abs=1)
+        expect(page.locator("#warnings")).to_contain_text("Spacing assumed")
         assert not re.search("NaN|Infinity|undefined|null", page.inner_html("main"))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from doastream.dsp.simulation import Source
+from doastream.dsp.simulation import Coupling, Source
 from tests.service.piping import START_NS, Pipeline, simulated
 
 RATE_HZ = 6400
@@ -63,3 +63,49 @@ def test_a_sweeping_source_is_where_its_windows_capture_time_says():
     for field in "angle_deg", "smoothed_angle_deg":
         found = [getattr(source, field) for estimate in estimates[30:] for source in estimate.sources]
         np.testing.assert_allclose(found, -10 + 5 * np.array(middles_s), atol=0.02)
+
+
+def sweep(speed_deg_per_s, snr_db, hops, **settings):
+    """Return the estimates after the first few, and the true angle in the middle of each one's window."""
+    snapshots = simulated(256 * hops, Source(-50.0, snr_db, to_deg=50, speed_deg_per_s=speed_deg_per_s))
+    estimates = Pipeline(**settings).feed(snapshots, sample_rate_hz=25_600)[16:]
+    return estimates, [-50 + speed_deg_per_s * (each.sample_index + each.snapshots / 2) / 25_600 for each in estimates]
+
+
+@pytest.mark.parametrize("snr_db", [0, 10, 25])
+def test_a_source_that_moves_a_third_of_a_beam_in_each_window_stays_one_and_does_not_lag(snr_db):
+    estimates, true_deg = sweep(20, snr_db, 200, remove_dc=False)
+    assert {source.track_id for estimate in estimates for source in estimate.sources} == {1}
+    sigmas = [
+        (each.sources[0].angle_deg - true) / each.sources[0].std_deg
+        for each, true in zip(estimates, true_deg, strict=True)
+    ]
+    assert abs(np.mean(sigmas)) < 0.6
+    assert np.std(sigmas) < 1.4
+
+
+def test_the_trail_that_dc_removal_leaves_behind_a_strong_mover_is_flagged():
+    trailed = [estimate for estimate in sweep(20, 25, 400)[0] if len(estimate.sources) > 1]
+    assert trailed
+    assert all("weak_source" in estimate.flags for estimate in trailed)
+
+
+def test_a_source_too_fast_to_fit_is_flagged_with_that_cause_first():
+    assert np.mean([estimate.flags[:1] == ["smeared"] for estimate in sweep(150, 10, 60)[0]]) > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ids_survive_a_slow_crossing_on_a_short_array(seed):
+    """The pair is barely resolved for dozens of windows, whose fits trade its angles and powers."""
+    sources = Source(13.0, 0, to_deg=40, speed_deg_per_s=2.5), Source(15.0, 6)
+    snapshots = simulated(900_000, *sources, elements=16, sample_rate_hz=5e5, seed=seed)
+    estimates = Pipeline().feed(snapshots, sample_rate_hz=5e5)
+    before, after = ([source.track_id for source in estimate.sources] for estimate in (estimates[10], estimates[-1]))
+    assert after == before[::-1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_asking_for_a_source_too_many_never_costs_the_real_one(seed):
+    snapshots = simulated(600_000, Source(-35.0, 20), elements=8, coupling=Coupling(taps=(1,)), seed=seed)
+    for estimate in Pipeline(sources=2).feed(snapshots, sample_rate_hz=1e5):
+        assert min(abs(source.angle_deg + 35) for source in estimate.sources) < 1

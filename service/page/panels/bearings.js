@@ -71,7 +71,7 @@ export function drawBearings(feed) {
 function labels(sources, at, radius, width) {
   const taken = [];
   const collides = (a, b) => Math.abs(a.x - b.x) < (a.px + b.px) / 2 && Math.abs(a.y - b.y) < LINE_PX;
-  const free = (box) => !taken.some((other) => collides(box, other));
+  const free = (box) => box.y >= LINE_PX && !taken.some((other) => collides(box, other));
   return sources
     .toSorted((a, b) => b.snr_db - a.snr_db)
     .map((source) => {

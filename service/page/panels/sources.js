@@ -32,7 +32,7 @@ export function drawSources(feed) {
       const name = html("td", {}, symbol, trackName(source.track_id));
       return html("tr", { class: measured ? "measurement" : "coasting" }, name, cells);
     });
-  const nothing = html("td", { class: "quiet", colspan: columns.length + 1 }, "Nothing rises above the noise.");
+  const nothing = html("td", { class: "quiet", colspan: columns.length + 1 }, "Nothing rises above the noise in the sector.");
   const head = html(
     "tr",
     {},

@@ -12,9 +12,8 @@ export function drawWarnings({ estimates, newest, reports }, status, advice, sta
   for (const estimate of estimates) {
     for (const flag of estimate.flags) agesS.set(flag, middleS(newest) - middleS(estimate));
   }
-  const items = [...agesS.keys()]
+  const items = Object.keys(advice) // Causes come first there.
     .filter((flag) => agesS.get(flag) < LINGER_S)
-    .sort()
     .map((flag) => {
       const { cause, cure } = advice[flag];
       const current = newest.flags.includes(flag);
