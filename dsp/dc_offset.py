@@ -9,7 +9,6 @@ from doastream.dsp.compiled import kernel
 
 MEMORY_S = 1.0
 SETTLING_S = 0.1  # Any sooner, a carrier some tens of Hz off centre would pass for an offset.
-_RESIDUE_OVER_USUAL = 20.0  # Chance, and the coupling and whitening beside the source, each add to it.
 _WATCHED_CHANNELS = 128
 _GROWTH = 1.3  # The watch looks again each time its count has grown by this, so short hops cost little.
 
@@ -36,14 +35,6 @@ class DcOffset:
         _move_towards(self.mean, mean, share)
         self._variance += share * (variance - self._variance)
         self._seen_s += elapsed_s
-
-
-def residue_db(sample_rate_hz: float, seen_s: float) -> float:
-    """Return the most of a source's power that chance leaves in the running mean.
-
-    Subtracted, it hides under a source that stands still, but trails behind one that moves as a faint bearing.
-    """
-    return 10 * math.log10(_RESIDUE_OVER_USUAL / (sample_rate_hz * min(max(seen_s, SETTLING_S), 2 * MEMORY_S)))
 
 
 class DcWatch:

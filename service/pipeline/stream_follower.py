@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from doastream.dsp.dc_offset import MEMORY_S, residue_db
 from doastream.dsp.flags import Flag
 from doastream.dsp.results import Estimate
 from doastream.dsp.tracker import Tracker
-from doastream.dsp.tracks import Measurement, Track, Tracks
+from doastream.dsp.tracks import Measurement, Tracks
 from doastream.service.messages.estimate import EstimateMessage
 from doastream.service.messages.hop import Hop, HopHeader
 from doastream.service.pipeline.array import Array, Span
+from doastream.service.pipeline.dc_trail import DcTrail
 from doastream.service.pipeline.reports import estimate_message
 from doastream.service.pipeline.saved_coupling import ArrayIdentity, SavedCoupling, calibrated_coupling
 from doastream.service.pipeline.settings import NOMINAL_RATE_HZ, PipelineSettings, StreamSettings
@@ -35,7 +35,7 @@ class StreamFollower:
         self.newest = hop.header
         self._stream, self._method, self._settings_number = hop.stream, method, settings.number
         self._clock_s = 0.0  # At the newest hop's start. Capture time, except that it never goes back.
-        self.tracks = Tracks(0.0, 0.0, 0.0)
+        self.tracks, self._trail = Tracks(0.0, 0.0, 0.0), DcTrail()
         self._build(settings.for_stream(hop.stream), hop.header, saved(hop.stream) if saved else None)
 
     def saved_coupling(self) -> SavedCoupling:
@@ -88,7 +88,8 @@ class StreamFollower:
         )
         if any(track and track.merged for track in tracks):
             flags.add(Flag.MERGED_TRACKS)
-        if len(seen) > 1 and self._may_hold_a_trail(seen, tracks):
+        rate_hz = self.newest.sample_rate_hz
+        if rate_hz and self._given.remove_dc and self._trail.may_hold(self.tracks, seen, tracks, rate_hz):
             flags.add(Flag.WEAK_SOURCE)
         message = estimate_message(
             self._stream, self._window, self.array, found, tracks, flags, self._settings_number, published_ns
@@ -96,14 +97,6 @@ class StreamFollower:
         self.windows_skipped -= 1
         self.windows_estimated += 1
         return message
-
-    def _may_hold_a_trail(self, seen: list[Measurement], tracks: list[Track | None]) -> bool:
-        """Return whether a source is so faint that it may be what DC removal leaves behind a moving one."""
-        rate_hz, slowest_deg_per_s = self.newest.sample_rate_hz, self.tracks.beamwidth_deg / 4 / MEMORY_S
-        moving_db = [track.snr_db for track in tracks if track and abs(track.rate_deg_per_s) > slowest_deg_per_s]
-        if not (moving_db and rate_hz and self.array.settings.remove_dc):
-            return False
-        return min(each.snr_db for each in seen) < max(moving_db) + residue_db(rate_hz, self._clock_s)
 
     def _fit(self, window: WindowSum) -> Estimate:
         scatter, count = window.whole.scatter, window.whole.count

@@ -90,6 +90,18 @@ def test_the_trail_that_dc_removal_leaves_behind_a_strong_mover_is_flagged():
     assert all("weak_source" in estimate.flags for estimate in trailed)
 
 
+def test_the_trail_of_a_strong_source_that_stops_is_flagged_but_a_faint_source_beside_a_steady_one_is_not():
+    strong, trailed = Source(-4.0, 30), []
+    for seed in range(4):
+        stopping = simulated(25_600, strong, Source(-18.0, 30, on_s=0.4, off_s=9), seed=seed)
+        trailed += [each for each in Pipeline().feed(stopping, sample_rate_hz=25_600)[45:] if len(each.sources) > 1]
+    steady = Pipeline().feed(simulated(25_600, strong, Source(-18.0, -12)), sample_rate_hz=25_600)[12:]
+
+    assert trailed
+    assert all("weak_source" in estimate.flags for estimate in trailed)
+    assert [(len(estimate.sources), estimate.flags) for estimate in steady] == [(2, [])] * len(steady)
+
+
 def test_a_source_too_fast_to_fit_is_flagged_with_that_cause_first():
     assert np.mean([estimate.flags[:1] == ["smeared"] for estimate in sweep(150, 10, 60)[0]]) > 0.9
 
