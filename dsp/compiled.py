@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding
 import numba
 import platformdirs
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +22,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
 _FLAGS = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+_LOOP_SWITCHES = {  # For short loops, and as usual.
+    "unroll-runtime": ("false", "true"),
+    "force-vector-interleave": ("1", "0"),
+    "enable-epilogue-vectorization": ("false", "true"),
+}
 
 
 def kernel(function: Function) -> Function:
@@ -52,10 +59,20 @@ def borrower(function: Function) -> Function:
 
 
 @contextlib.contextmanager
-def notice_if_compiling(text: str) -> Iterator[None]:
-    """Log the text as soon as something has to be compiled, rather than loaded from the cache."""
-    with cast(Any, event).install_listener("numba:compile", _Notice([text])):
-        yield
+def compiling_short_loops(notice: str) -> Iterator[None]:
+    """Have what is compiled meanwhile suit short loops, and log the notice unless it all comes from the cache.
+
+    Unrolled and interleaved loops take a fifth longer to compile, and a small array never enters them. LLVM's switches
+    hold for the whole process, so they are set back afterwards, and no other thread compiles in between.
+    """
+    with global_compiler_lock, cast(Any, event).install_listener("numba:compile", _Notice([notice])):
+        try:
+            for name, (short, _) in _LOOP_SWITCHES.items():
+                llvmlite.binding.set_option("doastream", f"-{name}={short}")
+            yield
+        finally:
+            for name, (_, usual) in _LOOP_SWITCHES.items():
+                llvmlite.binding.set_option("doastream", f"-{name}={usual}")
 
 
 @dataclass

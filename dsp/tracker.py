@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from doastream.dsp import diagnostics
 from doastream.dsp.array import Complex, Complex64
-from doastream.dsp.compiled import notice_if_compiling, without_type_checks
+from doastream.dsp.compiled import compiling_short_loops, without_type_checks
 from doastream.dsp.doubts import doubt_of
 from doastream.dsp.flags import Flag
 from doastream.dsp.imbsbl import report, update
@@ -193,9 +193,10 @@ class Tracker:
 @functools.cache
 def _follow_kernel() -> Callable[..., bool]:
     setup = setup_for(2, Options())
-    arguments = (_NO_SCATTER, 1.0, 1.0, setup, fresh_memory(2, setup, None), fft_turns(2), np.empty((2, 2)))
-    with notice_if_compiling("Compiling the estimator. This takes about a minute, and only the first time."):
-        return without_type_checks(update.follow, *arguments)
+    shared = (1.0, 1.0, setup, fresh_memory(2, setup, None), fft_turns(2), np.empty((2, 2)))
+    with compiling_short_loops("Compiling the estimator. This takes up to a minute, and only the first time."):
+        without_type_checks(update.review, _NO_SCATTER, _NO_SCATTER, *shared)  # Compiled here, but called with checks.
+        return without_type_checks(update.follow, _NO_SCATTER, *shared)
 
 
 @functools.cache

@@ -15,6 +15,7 @@ MEMORY_WINDOWS = 256.0  # Of samples that hold a source. Silence forgets nothing
 RECENT_WINDOWS = 24.0
 USUAL_TAPS = 5
 JUMP_SIGMAS = 9.0
+_DRIFT_TEST_WINDOWS = 4  # Both parts change too slowly to be worth comparing on every window.
 _DRIFT_SIGMAS = 2.0  # The recent part scatters half as much as its information says, so this is about 7.
 
 
@@ -147,7 +148,8 @@ def absorb(memory: Memory, solution: Solution, evidence: Evidence, count: float,
 
     other = Evidence(memory.information[1 - used], memory.information_mean[1 - used])
     surer = _trace(other.information, size) / _trace(memory.information[used], size)
-    if disagreement(other, solution.model, max(surer, 1.0)) > _DRIFT_SIGMAS:
+    due = status.windows_to_search % _DRIFT_TEST_WINDOWS == 0
+    if due and disagreement(other, solution.model, max(surer, 1.0)) > _DRIFT_SIGMAS:
         status.drifting_windows = 4 * RECENT_WINDOWS
     elif used:
         status.drifting_windows -= share

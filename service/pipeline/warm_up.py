@@ -19,14 +19,8 @@ def warm_up_reducer() -> None:
 
 
 def warm_up_follower() -> None:
-    import llvmlite.binding
-
     from doastream.service.pipeline.follower import Follower
 
-    # Unrolling and interleaving loops takes a fifth of the estimator's compile time and gains it nothing. The switches
-    # hold for the whole process, so the library leaves them alone.
-    for switch in "-unroll-runtime=false", "-force-vector-interleave=1", "-enable-epilogue-vectorization=false":
-        llvmlite.binding.set_option("doastream", switch)
     follower, response = Follower(PipelineSettings()), steering(_ELEMENTS, 20.0)
     scatter = (_SNAPSHOTS * (response @ response.conj().T + np.eye(_ELEMENTS))).astype(np.complex64)
     for seq in range(2):
