@@ -51,7 +51,7 @@ def appraise(problem: Problem, fit: Fit, options: Options, scale: float, signals
         snr_db=snr_db[kept],
         range_wavelengths=np.full(len(kept), np.inf),
         range_std_wavelengths=np.full(len(kept), np.inf),
-        coupling=fit.coupling,
+        coupling=np.r_[1, fit.coupling[1:]],  # A complex number over itself can round to just under 1.
         coupling_std=tap_std,
         noise_power=problem.noise_power * scale,
         misfit=misfit,

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from doastream.dsp.array import coupling_matrix, steering
 from doastream.dsp.flags import Flag
 from doastream.dsp.methods import METHODS, estimate_with, run_method
+from doastream.dsp.methods.appraisal import appraise
 from doastream.dsp.methods.eigenvalues import count_signals
+from doastream.dsp.methods.problem import Fit, Problem
 from doastream.dsp.options import Options
 
 ANGLES_DEG = np.array([-31.33, 12.72])
@@ -48,6 +50,13 @@ def test_the_coupling_is_learned(method, within_deg):
     np.testing.assert_allclose(result.angles_deg, ANGLES_DEG, atol=within_deg)
     np.testing.assert_allclose(result.coupling, COUPLING, atol=0.1)
     assert result.coupling[0] == 1
+
+
+def test_the_first_tap_is_exactly_one_however_a_method_rounds_it():
+    problem = Problem(np.eye(16, dtype=complex), 100, 1.0, 2, 3, 0.5, (-90, 90), 1.0)
+    fit = Fit(ANGLES_DEG, coupling=COUPLING * np.nextafter(1, 0))
+
+    assert appraise(problem, fit, Options(), scale=1, signals=2).coupling[0] == 1
 
 
 def test_algorithm_1_moves_its_grid_all_the_way_on_an_exact_covariance():
