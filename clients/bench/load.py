@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from doastream.dsp.array import coupling_matrix, steering
 from doastream.dsp.simulation import Scene, Simulator, Source
-from doastream.service.messages.block import Block, Dtype
+from doastream.service.messages.block import Block
 
 SCENE = Scene((Source(-11.3, 5), Source(23.7, 5)))
 RADIO_RATE_HZ = 30.72e6
@@ -17,7 +17,7 @@ BLOCK_SNAPSHOTS = 2048
 INTEGER_SCALE = 500
 
 
-def repeatable_snapshots(dtype: Dtype = "cf32_le") -> NDArray[Any]:
+def repeatable_snapshots(dtype: str = "cf32_le") -> NDArray[Any]:
     """Return a block's snapshots with no mean and exactly the scene's covariance.
 
     No simulator keeps up with the service, so one block is repeated. In a plain draw, the chance correlations would
@@ -35,7 +35,7 @@ def repeatable_snapshots(dtype: Dtype = "cf32_le") -> NDArray[Any]:
     return integers.reshape(*by_time.shape, 2).swapaxes(0, 1)
 
 
-def radio_blocks(stream: str, dtype: Dtype = "cf32_le") -> Iterator[Block]:
+def radio_blocks(stream: str, dtype: str = "cf32_le") -> Iterator[Block]:
     """Return an endless stream that states a rate of 30.72 MS/s, so that the service uses a real radio's hop."""
     snapshots = repeatable_snapshots(dtype)
     indices = itertools.count(0, BLOCK_SNAPSHOTS)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 import numpy as np
+from msgspec.structs import replace
 
 from doastream.clients.bridges.outbox import Send
 from doastream.clients.bridges.reconnect import RadioLost, tell
@@ -54,5 +55,5 @@ def _frames(host: str, port: int) -> Iterator[tuple[Frame, bytes]]:
 
 def _end_after(block: Block) -> Block:
     """Return the empty block which says that the jump to come is a pause, and not loss."""
-    place = {"sample_index": block.header.sample_index + block.snapshots, "time_ns": None, "end": True}
-    return Block(block.stream, block.header.model_copy(update=place), block.samples[:0])
+    header = replace(block.header, sample_index=block.header.sample_index + block.snapshots, time_ns=None, end=True)
+    return Block(block.stream, header, block.samples[:0])

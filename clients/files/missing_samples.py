@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
 from doastream.service.messages.block import Block
 from doastream.service.messages.header import MAX_MAGNITUDE
@@ -40,9 +41,6 @@ def _part(block: Block, start: int, stop: int) -> Block:
     time_ns = None if start else header.time_ns
     if header.time_ns is not None and header.sample_rate_hz:
         time_ns = header.time_ns + round(start * 1e9 / header.sample_rate_hz)
-    place = {
-        "sample_index": header.sample_index + start,
-        "time_ns": time_ns,
-        "end": header.end and stop == block.snapshots,
-    }
-    return Block(block.stream, header.model_copy(update=place), block.samples[start:stop])
+    end = header.end and stop == block.snapshots
+    header = replace(header, sample_index=header.sample_index + start, time_ns=time_ns, end=end)
+    return Block(block.stream, header, block.samples[start:stop])

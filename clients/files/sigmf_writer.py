@@ -7,6 +7,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from doastream.clients.files.sigmf import DATA, META
 from doastream.clients.files.sigmf_metadata import UNIX_EPOCH
 from doastream.clients.files.timeline import TIME_ROUNDING_NS
@@ -116,7 +118,7 @@ class SigmfWriter:
             raise OSError(f"the disk is full; {self.written[-1]} holds what was recorded until now")
         self._meta.seek(-len(entry) - len(_TAIL), 1)
         self._meta.write(entry + _TAIL)
-        self._capture.accept(header.model_copy(update={"time_ns": time_ns}), 0, Step.RESTART, tuning)
+        self._capture.accept(replace(header, time_ns=time_ns), 0, Step.RESTART, tuning)
         self._full_scale = header.full_scale
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TextIO
 
+from doastream.service.messages.codec import to_json
 from doastream.service.messages.estimate import EstimateMessage
 from doastream.service.messages.estimate_csv import EstimateCsv
 
@@ -43,7 +44,7 @@ def _writer(file: TextIO, form: str | None) -> Log:
         if table:
             table.write(estimate)
         else:
-            file.write(estimate.model_dump_json() + "\n")
+            file.write(to_json(estimate).decode() + "\n")
         file.flush()
 
     return write

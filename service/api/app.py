@@ -13,8 +13,9 @@ from starlette.exceptions import HTTPException
 
 from doastream.service.api import changes, dashboard, following, health, results
 from doastream.service.api.fleet import Fleet
-from doastream.service.api.guard import GUARDED, Guard
+from doastream.service.api.guard import Guard
 from doastream.service.api.history import History
+from doastream.service.api.openapi import complete_document
 from doastream.service.api.routing import RawJSON
 from doastream.service.api.sharing import Sharing
 from doastream.service.messages.control import problems_json
@@ -46,8 +47,7 @@ def create_app(fleet: Fleet) -> FastAPI:
     app.mount("/page", dashboard.PageFiles())
     app.add_middleware(Sharing)  # Added first, so that it runs inside the guard.
     app.add_middleware(Guard, settings=fleet.settings)
-    if fleet.settings.token:
-        _declare_token(app)
+    complete_document(app, token=bool(fleet.settings.token))
     return app
 
 
@@ -60,18 +60,3 @@ async def _refuse(request: Request, error: HTTPException) -> Response:
 async def _refuse_request(_: Request, error: RequestValidationError) -> Response:
     """FastAPI's own answer repeats the input, and fails when that holds NaN."""
     return RawJSON(b'{"detail":%s}' % problems_json(error.errors()), HTTPStatus.UNPROCESSABLE_ENTITY)
-
-
-def _declare_token(app: FastAPI) -> None:
-    """Give /docs its Authorize button. The guard does the checking, because no route can forget to use it."""
-    generate = app.openapi
-
-    def openapi() -> dict[str, object]:
-        schema = generate()
-        schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-        for path, operations in schema["paths"].items():
-            for operation in operations.values():
-                operation["security"] = [{"token": []}] if path.startswith(GUARDED) else []
-        return schema
-
-    app.openapi = openapi  # type: ignore[method-assign]

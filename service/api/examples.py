@@ -3,23 +3,21 @@
 import io
 
 from doastream.service.messages.diagnostics import TrackReport, TracksReport
-from doastream.service.messages.estimate import EstimateMessage
+from doastream.service.messages.estimate import Coupling, EstimateMessage, Source
 from doastream.service.messages.estimate_csv import EstimateCsv
 
-ESTIMATE = EstimateMessage.model_validate(
-    {
-        "stream": "sim",
-        "seq": 812,
-        "sample_index": 207_104,
-        "snapshots": 1024,
-        "time_ns": 1_798_900_000_000_000_000,
-        "published_ns": 1_798_900_000_041_000_000,
-        "sample_rate_hz": 25_600,
-        "spacing_wavelengths": 0.5,
-        "sources": [{"track_id": 3, "angle_deg": -11.302, "std_deg": 0.002, "snr_db": 5.1}],
-        "coupling": {"re": [1.0, 0.31], "im": [0.0, -0.28], "std": [0.0, 0.003]},
-        "flags": [],
-    }
+ESTIMATE = EstimateMessage(
+    stream="sim",
+    seq=812,
+    sample_index=207_104,
+    snapshots=1024,
+    time_ns=1_798_900_000_000_000_000,
+    published_ns=1_798_900_000_041_000_000,
+    sample_rate_hz=25_600.0,
+    spacing_wavelengths=0.5,
+    sources=[Source(track_id=3, angle_deg=-11.302, std_deg=0.002, snr_db=5.1)],
+    coupling=Coupling(re=[1.0, 0.31], im=[0.0, -0.28], std=[0.0, 0.003]),
+    flags=[],
 )
 
 TRACKS = TracksReport(

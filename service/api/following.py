@@ -4,16 +4,19 @@ import asyncio
 import io
 import time
 from collections.abc import AsyncIterator
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import StreamingResponse
+from msgspec import to_builtins
 
 from doastream.service.api.estimates import BATCH_S
 from doastream.service.api.examples import ESTIMATE, TRACKS, csv_example
 from doastream.service.api.fleet import Fleet, fleet_of
 from doastream.service.api.history import Entry, History, representative, thinned
+from doastream.service.api.openapi import ESTIMATE_SCHEMA, answers
 from doastream.service.api.routing import REFUSALS, RawJSON, StreamOrBandId
+from doastream.service.messages.codec import to_json
 from doastream.service.messages.control import Verb
 from doastream.service.messages.diagnostics import TracksReport
 from doastream.service.messages.estimate import EstimateMessage
@@ -35,10 +38,6 @@ Rate = Annotated[
     ),
 ]
 TIME = "Unix time in ns: an estimate's `time_ns`, or its `published_ns` if the sender gives no time."
-
-
-def _answers(media_type: str, example: object, **more: object) -> dict[int | str, dict[str, Any]]:
-    return {200: {"content": {media_type: {"example": example, **more}}}}
 
 
 async def _history_of(request: Request, stream: StreamOrBandId) -> History:
@@ -73,13 +72,13 @@ Selected = Annotated[list[Entry], Depends(_selected)]
 @router.get(
     "/events",
     response_class=StreamingResponse,
-    responses=_answers(
+    responses=answers(
         "text/event-stream",
-        f"data: {ESTIMATE.model_dump_json()}\n\n",
+        example=f"data: {to_json(ESTIMATE).decode()}\n\n",
         schema={
             "type": "string",
             "contentMediaType": "application/json",
-            "contentSchema": {"$ref": "#/components/schemas/EstimateMessage"},
+            "contentSchema": ESTIMATE_SCHEMA,
         },
     ),
 )
@@ -116,8 +115,9 @@ async def _events(
 
 @router.get(
     "/history",
-    response_model=list[EstimateMessage],
-    responses=_answers("application/json", [ESTIMATE.model_dump(mode="json")]),
+    responses=answers(
+        "application/json", example=[to_builtins(ESTIMATE)], schema={"type": "array", "items": ESTIMATE_SCHEMA}
+    ),
 )
 async def history_as_json(entries: Selected) -> StreamingResponse:
     """The recent estimates, oldest first. The streams share a fixed amount of memory, and the oldest go first."""
@@ -136,7 +136,7 @@ async def history_as_json(entries: Selected) -> StreamingResponse:
 @router.get(
     "/history.csv",
     response_class=StreamingResponse,
-    responses=_answers("text/csv", csv_example(), schema={"type": "string"}),
+    responses=answers("text/csv", example=csv_example(), schema={"type": "string"}),
 )
 async def history_as_csv(stream: StreamOrBandId, entries: Selected) -> StreamingResponse:
     """The same, with a row for each source. A window that has none gets one row with those columns empty."""
@@ -146,7 +146,7 @@ async def history_as_csv(stream: StreamOrBandId, entries: Selected) -> Streaming
     async def pieces() -> AsyncIterator[str]:
         async for chunk in _chunks(entries):
             for estimate in chunk:
-                table.write(EstimateMessage.model_validate_json(estimate))
+                table.write(EstimateMessage.from_json(estimate))
             yield text.getvalue()
             text.seek(0)
             text.truncate()
@@ -162,7 +162,7 @@ async def _chunks(entries: list[Entry]) -> AsyncIterator[list[bytes]]:
         await asyncio.sleep(0)
 
 
-@router.get("/tracks", response_model=TracksReport, responses=_answers("application/json", TRACKS.model_dump()))
+@router.get("/tracks", response_model=TracksReport, responses=answers("application/json", example=TRACKS.model_dump()))
 async def tracks(request: Request, stream: StreamOrBandId) -> RawJSON:
     """The tracks that are measured or held, as of the newest window."""
     return RawJSON(await fleet_of(request).ask(stream, Verb.TRACKS))

@@ -5,15 +5,16 @@ import time
 from fastapi import APIRouter, Request
 
 from doastream.service.api.fleet import fleet_of
+from doastream.service.api.openapi import AGED_ESTIMATE_SCHEMA, answers
 from doastream.service.api.routing import REFUSALS, RawJSON, StreamOrBandId
 from doastream.service.messages.control import Verb
 from doastream.service.messages.diagnostics import ChannelsReport, CouplingReport, SpectrumReport
-from doastream.service.messages.status import AgedEstimate, with_age
+from doastream.service.messages.status import with_age
 
 router = APIRouter(prefix="/v1/streams/{stream}", tags=["results"], responses=REFUSALS)
 
 
-@router.get("/doa", response_model=AgedEstimate)
+@router.get("/doa", responses=answers("application/json", schema=AGED_ESTIMATE_SCHEMA))
 async def newest_estimate(request: Request, stream: StreamOrBandId) -> RawJSON:
     """The newest estimate, as it was published, and its age."""
     fleet = fleet_of(request)

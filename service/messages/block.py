@@ -1,24 +1,21 @@
 """A block of IQ snapshots, as a radio sends it."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Self
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, ValidationError
 
 from doastream.service.messages.header import MAX_FRAME_BYTES, Frame, Header, check_stream_id
-from doastream.service.messages.rejection import Reason, Rejected, first_problem
+from doastream.service.messages.rejection import Reason, Rejected
 
-Dtype = Literal["cf32_le", "ci16_le"]
-_SAMPLE: dict[Dtype, np.dtype[Any]] = {"cf32_le": np.dtype("<c8"), "ci16_le": np.dtype(("<i2", 2))}
+_SAMPLE: dict[str, np.dtype[Any]] = {"cf32_le": np.dtype("<c8"), "ci16_le": np.dtype(("<i2", 2))}
 
 
-class BlockHeader(Header):
-    dtype: Dtype = Field(description="SigMF's name for the samples' type.")
-    full_scale: float | None = Field(
-        None, gt=0, description="The size of I or Q at which the converter clips; 32767 for ci16_le unless given."
-    )
+class BlockHeader(Header, frozen=True, kw_only=True):
+    dtype: str  # SigMF's name for the samples' type.
+    full_scale: Annotated[float, msgspec.Meta(gt=0, le=1e38)] | None = None  # The I or Q at which the converter clips.
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -55,28 +52,30 @@ class Block:
                 "snapshots must be complex with shape (elements, count), or int16 with shape (elements, count, 2); "
                 f"got {snapshots.dtype} with shape {snapshots.shape}"
             )
+        fields = {
+            "v": 1,
+            "elements": len(snapshots),
+            "dtype": "ci16_le" if integers else "cf32_le",
+            "sample_index": sample_index,
+            "sample_rate_hz": sample_rate_hz,
+            "center_frequency_hz": center_frequency_hz,
+            "spacing_m": spacing_m,
+            "time_ns": time_ns,
+            "end": end,
+            "full_scale": full_scale,
+        }
         try:
-            header = BlockHeader(
-                v=1,
-                elements=len(snapshots),
-                dtype="ci16_le" if integers else "cf32_le",
-                sample_index=sample_index,
-                sample_rate_hz=sample_rate_hz,
-                center_frequency_hz=center_frequency_hz,
-                spacing_m=spacing_m,
-                time_ns=time_ns,
-                end=end,
-                full_scale=full_scale,
-            )
-        except ValidationError as error:
-            raise ValueError(f"cannot make a block of shape {snapshots.shape}: {first_problem(error)}") from None
+            header = BlockHeader.of(fields)
+        except msgspec.ValidationError as error:
+            raise ValueError(f"cannot make a block of shape {snapshots.shape}: {error}") from None
         samples = np.ascontiguousarray(snapshots.swapaxes(0, 1), _SAMPLE[header.dtype].base)
         return cls(check_stream_id(stream), header, _aligned(samples))
 
     @classmethod
     def from_payload(cls, stream: str, header: BlockHeader, payload: memoryview) -> Self:
         check_stream_id(stream)
-        sample = _SAMPLE[header.dtype]
+        if (sample := _SAMPLE.get(header.dtype)) is None:
+            raise Rejected(Reason.HEADER, f"expected a dtype of {' or '.join(_SAMPLE)}, got {header.dtype!a:.40}")
         snapshot_bytes = header.elements * sample.itemsize
         if payload.nbytes % snapshot_bytes:
             raise Rejected(

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from doastream.dsp.results import ChannelDiagnostics, CouplingDiagnostics, CouplingState, Spectrum
-from doastream.service.messages.estimate import Coupling
 
 
 class CouplingHistory(BaseModel):
@@ -18,9 +17,14 @@ class CouplingHistory(BaseModel):
     im: list[list[float]]
 
 
-class CouplingReport(Coupling):
+class CouplingReport(BaseModel):
     """The pooled coupling, and what it does to the array."""
 
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    re: list[float] = Field(description="Each tap's real part, starting with 1.")
+    im: list[float]
+    std: list[float] = Field(description="Each complex tap's standard deviation.")
     state: CouplingState
     magnitude_db: list[float]
     magnitude_std_db: list[float]

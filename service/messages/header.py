@@ -2,13 +2,15 @@
 
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+import msgspec
+from msgspec import Meta
 
 from doastream.dsp.array import MAX_ELEMENTS, MIN_ELEMENTS
-from doastream.service.messages.rejection import Reason, Rejected, first_problem
+from doastream.service.messages.codec import decoder_for, plain, to_json
+from doastream.service.messages.rejection import Reason, Rejected
 
 STREAM_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
 BAND_STREAM_PATTERN = r"^[A-Za-z0-9_-]{1,64}(\.[A-Za-z0-9_-]{1,64})?$"  # Sub-band b of stream s is s.b.
@@ -18,32 +20,43 @@ MAX_MAGNITUDE = 1e13  # The squares of a long window must add up within single p
 MIN_PEAK = 1e-15  # And those of noise 80 dB below the largest sample must not vanish in it.
 
 Frame = Any  # bytes, zmq.Frame or any other buffer; Python 3.11 has no name for that.
-Int64 = Annotated[int, Field(ge=0, lt=2**63)]
-Hertz = Annotated[float, Field(ge=1e-3, le=1e15)]
+Int64 = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Hertz = Annotated[float, Meta(ge=1e-3, le=1e15)]
 
 
-class Header(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+class Header(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """`decode` and `of` check the fields, and the constructor does not."""
 
-    v: Literal[1] = Field(description="The format's version.")
-    elements: int = Field(ge=MIN_ELEMENTS, le=MAX_ELEMENTS, description="How many channels a snapshot holds.")
-    sample_index: Int64 = Field(description="Of the first snapshot. A jump forward is loss; a jump back, a restart.")
-    sample_rate_hz: Hertz | None = Field(None, description="Snapshots per second.")
-    center_frequency_hz: float | None = Field(None, ge=0, le=1e15, description="The tuning; 0 counts as unknown.")
-    spacing_m: float | None = Field(
-        None, ge=-1e6, le=1e6, description="From each input's element to the next; negative if input 0 is on the left."
-    )
-    time_ns: Int64 | None = Field(None, description="The first snapshot's Unix time.")
-    end: bool = Field(False, description="A burst or recording ends here, so the jump that follows is not loss.")
+    v: Literal[1]
+    elements: Annotated[int, Meta(ge=MIN_ELEMENTS, le=MAX_ELEMENTS)]
+    sample_index: Int64  # Of the first snapshot. A jump forward is loss; a jump back, a restart.
+    sample_rate_hz: Hertz | None = None
+    center_frequency_hz: Annotated[float, Meta(ge=0, le=1e15)] | None = None  # 0 counts as unknown.
+    spacing_m: Annotated[float, Meta(ge=-1e6, le=1e6)] | None = None  # Negative if input 0 is on the left.
+    time_ns: Int64 | None = None  # The first snapshot's Unix time.
+    end: bool = False  # A burst or recording ends here, so the jump that follows is not loss.
 
-    # These two go straight to pydantic's core. They run for every block, and its wrappers would add half again.
     def encode(self) -> bytes:
-        return self.__pydantic_serializer__.to_json(self, exclude_defaults=True)
+        return to_json(self)
 
     @classmethod
     def decode(cls, text: bytes) -> Self:
-        header: Self = cls.__pydantic_validator__.validate_json(text)
+        try:
+            header: Self = decoder_for(cls).decode(text)
+        except msgspec.ValidationError:
+            return cls.of(decoder_for(dict).decode(text))
         return header
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> Self:
+        """Take NumPy's scalars too, and the 1.0 or 1.8e18 of a language that has only doubles."""
+        if fields.get("v", 1) != 1:
+            raise Rejected(Reason.VERSION, f"expected a header whose v is 1, got {fields['v']!a:.20}")
+        return msgspec.convert({name: _whole(plain(value)) for name, value in fields.items()}, cls, strict=False)
+
+
+def _whole(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 HeaderT = TypeVar("HeaderT", bound=Header)
@@ -71,8 +84,6 @@ def split_frames(frames: Sequence[Frame], parse: Callable[[bytes], HeaderT]) -> 
         raise Rejected(Reason.TOO_LARGE, f"a payload holds at most {MAX_FRAME_BYTES} bytes, got {payload.nbytes}")
     try:
         header = parse(text.tobytes())
-    except ValidationError as error:
-        other_version = any(e["type"] == "literal_error" and e["loc"][-1] == "v" for e in error.errors())
-        reason = Reason.VERSION if other_version else Reason.HEADER
-        raise Rejected(reason, f"bad JSON header: {first_problem(error)}") from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise Rejected(Reason.HEADER, f"bad JSON header ({error}): {text.tobytes()!r:.300}") from None
     return stream[:256].tobytes().decode("latin-1"), header, payload

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from msgspec import Meta
 
 from doastream.dsp.array import Complex64
 from doastream.dsp.flags import Flag
@@ -25,22 +25,21 @@ MAX_HOP_SNAPSHOTS = 2**32
 _MAX_SUM = MAX_MAGNITUDE**2 * 1e9
 _ROUNDING_ALLOWANCE = 1.01
 
+Count = Annotated[int, Meta(ge=0, le=MAX_HOP_SNAPSHOTS)]
 
-class HopHeader(Header):
-    kind: Literal["hop"] = Field(description="Tells a hop from a block.")
-    snapshots: int = Field(ge=0, le=MAX_HOP_SNAPSHOTS, description="How many sample indices the hop spans.")
-    count: int | None = Field(
-        None, ge=0, le=MAX_HOP_SNAPSHOTS, description="How many vectors were summed, if a gate or filter left fewer."
-    )
-    effective_count: float | None = Field(
-        None, ge=1, le=MAX_HOP_SNAPSHOTS, description="How many of them are independent, if not all."
-    )
-    bandwidth_hz: Hertz | None = Field(None, description="The width of the band, if less than the sample rate.")
-    offset_hz: float = Field(0.0, description="How far a sub-band's centre frequency lies above its stream's.")
-    flags: tuple[Flag, ...] = Field((), description="What only the samples can tell, such as `clipping`.")
-    run: Int64 = Field(0, description="Set by ingest: raised by a gap, an end, a restart or a retune.")
-    seq: Int64 = Field(0, description="Set by ingest: counts the stream's hops.")
-    settings_number: Int64 = Field(0, description="Set by ingest: the settings that it used.")
+
+class HopHeader(Header, frozen=True, kw_only=True):
+    kind: Literal["hop"]
+    snapshots: Count  # The sample indices that the hop spans.
+    count: Count | None = None  # The vectors that were summed, if a gate or filter left fewer.
+    effective_count: Annotated[float, Meta(ge=1, le=MAX_HOP_SNAPSHOTS)] | None = None  # The independent ones.
+    bandwidth_hz: Hertz | None = None  # If less than the sample rate.
+    offset_hz: Annotated[float, Meta(ge=-1e15, le=1e15)] = 0.0  # Of a sub-band's centre, above its stream's.
+    flags: tuple[Flag, ...] = ()  # What only the samples can tell, such as clipping.
+    # Ingest sets these three.
+    run: Int64 = 0  # Raised by a gap, an end, a restart or a retune.
+    seq: Int64 = 0
+    settings_number: Int64 = 0
 
 
 @dataclass(frozen=True, eq=False, slots=True)

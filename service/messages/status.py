@@ -1,8 +1,9 @@
 """The service's account of itself: every counter, and a name for every silence."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
+from msgspec import Meta
 from pydantic import BaseModel, Field
 
 from doastream.service.messages.estimate import EstimateMessage
@@ -63,9 +64,11 @@ class Status(Explained):
     pairs: list[PairStatus] = Field(description="Each ingest and its worker.")
 
 
-class AgedEstimate(EstimateMessage):
-    age_s: float = Field(description="Since it was published.")
-    stale: bool = Field(description="True once it is older than the setting `stale_after_s`.")
+class AgedEstimate(EstimateMessage, frozen=True, kw_only=True):
+    """An estimate as it was published, and its age."""
+
+    age_s: Annotated[float, Meta(description="Since it was published.")]
+    stale: Annotated[bool, Meta(description="True once it is older than the setting `stale_after_s`.")]
 
 
 def with_age(estimate_json: bytes, age_s: float, stale_after_s: float) -> bytes:

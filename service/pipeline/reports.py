@@ -8,7 +8,7 @@ from doastream.dsp.flags import Flag, causes_first
 from doastream.dsp.results import Estimate
 from doastream.dsp.tracks import Track, Tracks
 from doastream.service.messages.diagnostics import TrackReport, TracksReport
-from doastream.service.messages.estimate import EstimateMessage
+from doastream.service.messages.estimate import Coupling, EstimateMessage, Source
 from doastream.service.pipeline.array import Array
 from doastream.service.pipeline.window import Window
 
@@ -26,57 +26,57 @@ def estimate_message(
     published_ns: int | None,
 ) -> EstimateMessage:
     first, newest, calibration = window.headers[0], window.headers[-1], array.settings.calibration
-    # Plain dicts and one validation cost half of what nested models would.
-    return EstimateMessage.model_validate(
-        {
-            "stream": stream,
-            "seq": newest.seq,
-            "sample_index": first.sample_index,
-            "snapshots": window.snapshots,
-            "time_ns": first.time_ns,
-            "published_ns": published_ns,
-            "sample_rate_hz": first.sample_rate_hz,
-            "center_frequency_hz": array.span.center_frequency_hz,
-            "bandwidth_hz": array.span.bandwidth_hz,
-            "spacing_wavelengths": array.options.spacing,
-            "spacing_assumed": array.settings.spacing_assumed,
-            "sources": [_source(array, found, index, track) for index, track in enumerate(tracks)],
-            "coupling": {
-                "re": found.coupling.real.tolist(),
-                "im": found.coupling.imag.tolist(),
-                "std": found.coupling_std.tolist(),
-            },
-            "noise_db": 10 * math.log10(found.noise_power) if found.noise_power > 0 else None,
-            "misfit": found.misfit,
-            "flags": causes_first(flags),
-            "excluded_channels": [array.channels[element] for element in found.excluded_channels],
-            "settings_number": settings_number,
-            "calibration": calibration.name if calibration else None,
-        }
+    sources = [_source(array, found, index, track) for index, track in enumerate(tracks)]
+    coupling = Coupling(found.coupling.real.tolist(), found.coupling.imag.tolist(), found.coupling_std.tolist())
+    total = sum(coupling.re + coupling.im + coupling.std, found.misfit)
+    for source in sources:
+        total += source.angle_deg + source.snr_db
+    if not math.isfinite(total):  # It would be published as null, where subscribers expect a number.
+        raise ArithmeticError(f"the fit is not finite: {sources}, {coupling}")
+    return EstimateMessage(
+        stream=stream,
+        seq=newest.seq,
+        sample_index=first.sample_index,
+        snapshots=window.snapshots,
+        time_ns=first.time_ns,
+        published_ns=published_ns,
+        sample_rate_hz=first.sample_rate_hz,
+        center_frequency_hz=array.span.center_frequency_hz,
+        bandwidth_hz=array.span.bandwidth_hz,
+        spacing_wavelengths=array.options.spacing,
+        spacing_assumed=array.settings.spacing_assumed,
+        sources=sources,
+        coupling=coupling,
+        noise_db=10 * math.log10(found.noise_power) if found.noise_power > 0 else None,
+        misfit=found.misfit,
+        flags=causes_first(flags),
+        excluded_channels=[array.channels[element] for element in found.excluded_channels],
+        settings_number=settings_number,
+        calibration=calibration.name if calibration else None,
     )
 
 
-def _source(array: Array, found: Estimate, index: int, track: Track | None) -> dict[str, Any]:
+def _source(array: Array, found: Estimate, index: int, track: Track | None) -> Source:
     angle_deg, range_wavelengths = found.angles_deg.item(index), found.range_wavelengths.item(index)
-    source: dict[str, Any] = {
-        "track_id": track and track.track_id,
-        "angle_deg": angle_deg,
-        "std_deg": min(MAX_STD_DEG, found.angle_std_deg.item(index)),
-        "snr_db": found.snr_db.item(index),
-        **array.pointing(angle_deg),
-    }
+    optional: dict[str, Any] = array.pointing(angle_deg)
     if track:
-        source["smoothed_angle_deg"], source["rate_deg_per_s"] = track.angle_at(track.heard_s), track.rate_deg_per_s
-        source["onset_ns"] = track.onset_ns
+        optional["smoothed_angle_deg"] = track.angle_at(track.heard_s)
+        optional["rate_deg_per_s"], optional["onset_ns"] = track.rate_deg_per_s, track.onset_ns
     if math.isfinite(range_wavelengths):
-        source["range_wavelengths"] = range_wavelengths
+        optional["range_wavelengths"] = range_wavelengths
         if array.wavelength_m:
             range_std_m = found.range_std_wavelengths.item(index) * array.wavelength_m
-            source["range_m"] = range_wavelengths * array.wavelength_m
-            source["range_std_m"] = range_std_m if math.isfinite(range_std_m) else None
+            optional["range_m"] = range_wavelengths * array.wavelength_m
+            optional["range_std_m"] = range_std_m if math.isfinite(range_std_m) else None
     if found.width_deg is not None:
-        source["width_deg"] = found.width_deg.item(index)
-    return source
+        optional["width_deg"] = found.width_deg.item(index)
+    return Source(
+        track_id=track.track_id if track else None,
+        angle_deg=angle_deg,
+        std_deg=min(MAX_STD_DEG, found.angle_std_deg.item(index)),
+        snr_db=found.snr_db.item(index),
+        **optional,
+    )
 
 
 def tracks_report(tracks: Tracks) -> TracksReport:

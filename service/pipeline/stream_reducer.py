@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Executor
 
+from msgspec.structs import replace
+
 from doastream.dsp.flags import Flag
 from doastream.dsp.hop_sum import Parts, as_parts, peak
 from doastream.service.messages.block import Block
@@ -193,7 +195,7 @@ class StreamReducer:
                 "seq": self._next_seq(hop.stream),
                 "settings_number": self._settings_number,
             }
-            yield Hop(hop.stream, hop.header.model_copy(update=stamps), hop.scatter)
+            yield Hop(hop.stream, replace(hop.header, **stamps), hop.scatter)
         self._flags.clear()
         if hop.header.end:
             yield from self.end_run()

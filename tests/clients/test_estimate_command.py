@@ -79,7 +79,7 @@ def test_csv_holds_what_json_does_and_a_row_for_each_silent_window(tmp_path):
 
 
 def test_a_version_1_log_opens_and_becomes_version_1_csv_whose_names_stay_text():
-    EstimateCsv(file := io.StringIO()).write(EstimateMessage.model_validate_json(V1_LINE))
+    EstimateCsv(file := io.StringIO()).write(EstimateMessage.from_json(V1_LINE))
 
     assert file.getvalue() == V1_CSV
 

@@ -4,6 +4,7 @@ import re
 import tomllib
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from doastream.service.messages.block import BlockHeader
@@ -20,6 +21,10 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
 
 
+def field_names(schema):
+    return schema.__struct_fields__ if issubclass(schema, msgspec.Struct) else schema.model_fields
+
+
 @pytest.mark.parametrize(
     ("page", "schemas", "others"),
     [
@@ -30,13 +35,13 @@ def examples(page, language):
 )
 def test_the_tables_list_every_field_and_no_other(page, schemas, others):
     first_cells = re.findall(r"^\| (`[^|]*)\|", (DOCS / page).read_text("utf-8"), re.MULTILINE)
-    assert set(re.findall(r"`(\w+)`", "".join(first_cells))) == others.union(*(each.model_fields for each in schemas))
+    assert set(re.findall(r"`(\w+)`", "".join(first_cells))) == others.union(*map(field_names, schemas))
 
 
 def test_the_examples_are_valid():
-    texts = examples("messages.md", "json") + examples("calibration.md", "json")
-    for schema, text in zip([BlockHeader, HopHeader, EstimateMessage, Calibration], texts, strict=True):
-        assert schema.model_validate_json(text).v == 1
+    for schema, text in zip([BlockHeader, HopHeader, EstimateMessage], examples("messages.md", "json"), strict=True):
+        assert msgspec.json.decode(text, type=schema).v == 1
+    assert Calibration.model_validate_json(*examples("calibration.md", "json")).v == 1
     tables = tomllib.loads(*examples("streams.md", "toml"))
     streams = tables.pop("streams")
     assert PipelineSettings.from_tables(tables, streams).for_stream("roof.beacon").track_hold_s == 5

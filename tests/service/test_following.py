@@ -162,8 +162,8 @@ def test_openapi_types_each_route_and_its_example_is_valid(service):
 
     events, history = described("events", "text/event-stream"), described("history", "application/json")
     assert events["schema"]["contentSchema"] == history["schema"]["items"]
-    estimate = EstimateMessage.model_validate_json(events["example"].removeprefix("data: "))
-    assert EstimateMessage.model_validate(history["example"][0]) == estimate
+    estimate = EstimateMessage.from_json(events["example"].removeprefix("data: "))
+    assert EstimateMessage.from_json(json.dumps(history["example"][0])) == estimate
     (row,) = csv.DictReader(io.StringIO(described("history.csv", "text/csv")["example"]))
     assert float(row["angle_deg"]) == estimate.sources[0].angle_deg
     assert TracksReport.model_validate(described("tracks", "application/json")["example"]).tracks

@@ -4,6 +4,7 @@ import json
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from doastream.service.api.examples import ESTIMATE
 from doastream.service.api.history import History, thinned
@@ -12,7 +13,7 @@ SECOND = 10**9
 
 
 def encoded(**fields):
-    return ESTIMATE.model_copy(update=fields).encode()[1]
+    return replace(ESTIMATE, **fields).encode()[1]
 
 
 def history_of(times_s, **fields):

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from doastream.dsp import Tracker
 from doastream.service.messages.block import Block
 from doastream.service.messages.estimate import EstimateMessage, topic
 from doastream.service.messages.header import MAX_FRAME_BYTES
@@ -40,6 +41,38 @@ def test_a_block_survives_the_wire(snapshots):
     received = decode_inbound([bytes(frame) for frame in sent.encode()])
     assert (received.stream, received.header) == ("a-1", sent.header)
     np.testing.assert_array_equal(received.samples.swapaxes(0, 1), snapshots)
+
+
+def test_a_sender_whose_numbers_are_all_doubles_is_understood():
+    header = b'{"v": 1.0, "elements": 4.0, "dtype": "cf32_le", "sample_index": 1.0E+6, "time_ns": 1.7989e18, "end": 1}'
+    expected = Block.from_snapshots("s", noise(4, 8), 10**6, time_ns=17989 * 10**14, end=True).header
+    assert decode_inbound([b"s", header, SAMPLES]).header.encode() == expected.encode()
+
+
+def test_a_header_may_be_given_numpy_scalars():
+    given = {"sample_rate_hz": np.float32(0.5), "time_ns": np.int64(2**62 + 1), "end": np.True_}
+    text = Block.from_snapshots("s", noise(4, 8), np.uint32(7), **given).header.encode()
+    assert json.loads(text) == BLOCK | {"sample_index": 7, "sample_rate_hz": 0.5, "time_ns": 2**62 + 1, "end": True}
+
+
+@pytest.mark.parametrize("field", ["sample_rate_hz", "center_frequency_hz", "spacing_m", "time_ns", "full_scale"])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_a_field_that_is_not_finite_is_refused_and_not_sent_as_null(field, value):
+    with pytest.raises(ValueError, match=field):
+        Block.from_snapshots("s", noise(4, 8), 0, **{field: value})
+
+
+@pytest.mark.parametrize("field", ["snr_db", "coupling", "coupling_std", "misfit"])
+def test_a_fit_that_is_not_finite_fails_and_is_not_published_as_null(field, monkeypatch):
+    fit = Tracker.update_covariance
+
+    def spoiled(*arguments, **options):
+        found = fit(*arguments, **options)
+        return found._replace(**{field: getattr(found, field) * np.nan})
+
+    monkeypatch.setattr(Tracker, "update_covariance", spoiled)
+    with pytest.raises(ArithmeticError, match="not finite"):
+        Pipeline().feed(noise(8, 1024) + 3 * wave(8, 20) * noise(1, 1024, 1))
 
 
 def test_samples_are_not_copied_either_way():
@@ -90,6 +123,11 @@ def test_silence_is_plain_json_without_placeholder_sources(level):
         (frames(BLOCK, stream=b"s" * 65), "stream_id", "1 to 64"),
         ([b"s", b"{not json", SAMPLES], "header", "JSON"),
         ([b"s", b"[" * 4000, SAMPLES], "header", "JSON"),
+        ([b"s", b'{"note":' + b"[" * 4000, SAMPLES], "header", "JSON"),
+        ([b"s", b'{"v": 1, "dtype": "\xff"}', SAMPLES], "header", "JSON"),
+        ([b"s", b"[]", SAMPLES], "header", "object"),
+        (frames({"elements": [4], "v": 2}), "version", "v is 1, got 2"),
+        (frames(HOP, SCATTER, offset_hz="nan"), "header", "offset_hz"),
         ([b"s", b" " * 5000, SAMPLES], "too_large", "4096"),
         (frames(BLOCK, v=2), "version", "v"),
         (frames(BLOCK, dtype="cf31"), "header", "cf32_le"),

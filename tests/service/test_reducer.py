@@ -207,8 +207,8 @@ def test_results_do_not_depend_on_how_the_stream_is_cut(variant, cuts):
     whole = estimates_when_cut_at([], variant)
     assert len(whole) >= 24
     for expected, found in zip(whole, estimates_when_cut_at(cuts, variant), strict=True):
-        same = {"stream", "seq", "sample_index", "snapshots", "flags"}
-        assert found.model_dump(include=same) == expected.model_dump(include=same)
+        for name in "stream", "seq", "sample_index", "snapshots", "flags":
+            assert getattr(found, name) == getattr(expected, name)
         assert abs(found.time_ns - expected.time_ns) <= 1
         assert [source.track_id for source in found.sources] == [source.track_id for source in expected.sources]
         np.testing.assert_allclose(angles(found), angles(expected), atol=1e-3)
