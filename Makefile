@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.with-core
 	$(BIN)/doastream demo
 
+# A file's tests share its running service. BLAS's idle threads would spin on the other workers' cores.
 test: $(VENV)/.with-test
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest
+	PATH="$(abspath $(BIN)):$$PATH" OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.with-dev build/typing
 	$(BIN)/ruff check .
