@@ -10,6 +10,9 @@ from fastapi import FastAPI
 from scipy.linalg.blas import cherk
 from threadpoolctl import threadpool_limits
 
+from doastream.dsp.array import Complex64
+from doastream.service.multipart import Socket, receive, send
+
 
 def bare_ingest(parent: Connection, elements: int) -> None:
     """Report an endpoint. Then, for each count that the parent sends, receive and reduce that many blocks."""
@@ -18,9 +21,33 @@ def bare_ingest(parent: Connection, elements: int) -> None:
         parent.send(f"tcp://127.0.0.1:{inbox.bind_to_random_port('tcp://127.0.0.1')}")
         for blocks in iter(parent.recv, None):
             for _ in range(blocks):
-                *_, payload = inbox.recv_multipart(copy=False)
-                cherk(1.0, np.frombuffer(payload.buffer, np.complex64).reshape(-1, elements).T)
+                _next_scatter(inbox, elements)
             parent.send(blocks)
+
+
+def bare_reducer(parent: Connection, elements: int, link: str) -> None:
+    """Report an endpoint, and pass each block's Σ x xᴴ down the link."""
+    with zmq.Context() as context, context.socket(zmq.PULL) as inbox, context.socket(zmq.PUSH) as outbox:
+        outbox.connect(link)
+        parent.send(f"tcp://127.0.0.1:{inbox.bind_to_random_port('tcp://127.0.0.1')}")
+        with threadpool_limits(1):
+            while True:
+                send(outbox, [_next_scatter(inbox, elements).T])
+
+
+def bare_publisher(parent: Connection, link: str, frames: list[bytes]) -> None:
+    """Report an endpoint, and publish the same frames there for whatever comes down the link."""
+    with zmq.Context() as context, context.socket(zmq.PULL) as inbox, context.socket(zmq.PUB) as outbox:
+        inbox.bind(link)
+        parent.send(f"tcp://127.0.0.1:{outbox.bind_to_random_port('tcp://127.0.0.1')}")
+        while inbox.recv():
+            send(outbox, frames)
+
+
+def _next_scatter(inbox: Socket, elements: int) -> Complex64:
+    samples = np.frombuffer(receive(inbox)[-1].buffer, np.complex64)
+    scatter: Complex64 = cherk(1.0, samples.reshape(-1, elements).T)
+    return scatter
 
 
 def constant_api(parent: Connection) -> None:

@@ -10,42 +10,23 @@ from multiprocessing.connection import Connection
 import numpy as np
 
 from doastream.clients.bench.children import PATIENCE_S, Service, child, private_service
+from doastream.clients.bench.delay import delay
 from doastream.clients.bench.floors import bare_ingest, constant_api
 from doastream.clients.bench.load import BLOCK_SNAPSHOTS, SCENE, radio_blocks
 from doastream.clients.bench.report import Row, Section, at_least, at_most
 from doastream.clients.sender import Sender
-from doastream.clients.subscriber import Subscriber
-from doastream.dsp.simulation import Simulator
 from doastream.service.addresses import split_address
 from doastream.service.messages.block import Block
-
-DEFAULT_HOP_SNAPSHOTS = 256
 
 
 def running_service(quick: bool) -> Iterator[Section]:
     with private_service() as service:
         rows = [
-            *delay(service, blocks=20 if quick else 500),
+            *delay(service, blocks=10 if quick else 100, rounds=1 if quick else 5),
             *ingest(service, blocks=50 if quick else 3000, rounds=1 if quick else 5),
             http_under_load(service, seconds=0.2 if quick else 1.0, rounds=1 if quick else 5),
         ]
     yield Section("The service, at 64 elements", rows)
-
-
-def delay(service: Service, blocks: int) -> Iterator[Row]:
-    simulator, delays_ms = Simulator(SCENE), []
-    with Subscriber(service.publish, "delay") as subscriber, Sender(service.ingest, "delay") as sender:
-        for _ in range(blocks + blocks // 5):
-            snapshots = simulator.read(DEFAULT_HOP_SNAPSHOTS)
-            time.sleep(0.005)
-            start = time.perf_counter()
-            sender.send(snapshots)
-            while (answer := subscriber.receive(1)) and answer.sample_index + answer.snapshots < simulator.sample_index:
-                pass
-            delays_ms.append(1e3 * (time.perf_counter() - start))  # An answer that never came counts as a second.
-    for name, percentile, target_ms in (("median", 50, 2), ("95th percentile", 95, 5)):
-        delay_ms = float(np.percentile(delays_ms[-blocks:], percentile))
-        yield {"Work": f"Block sent to estimate received, {name}", "Measured": ""} | at_most(delay_ms, target_ms, " ms")
 
 
 def ingest(service: Service, blocks: int, rounds: int) -> Iterator[Row]:
