@@ -5,7 +5,6 @@ import signal
 import sys
 import time
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -27,6 +26,7 @@ def record(
     from doastream.clients.files.sigmf_writer import SigmfWriter
     from doastream.clients.output.progress import with_progress
     from doastream.clients.tap import find_tap, tapped_blocks
+    from doastream.service.messages.block import Block
 
     writer = SigmfWriter(name)
     endpoint, stream = find_tap(http, stream)
@@ -45,7 +45,7 @@ def record(
             if seconds is not None:
                 stop_at = min(stop_at, time.monotonic() + seconds)
             room = None if snapshots is None else snapshots - writer.snapshots
-            writer.write(replace(block, samples=block.samples[:room]))
+            writer.write(Block(block.stream, block.header, block.samples[:room]))
             if writer.snapshots == snapshots:
                 break
     if not writer.written:

@@ -1,6 +1,5 @@
 """A block of IQ snapshots, as a radio sends it."""
 
-from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 import msgspec
@@ -18,8 +17,7 @@ class BlockHeader(Header, frozen=True, kw_only=True):
     full_scale: Annotated[float, msgspec.Meta(gt=0, le=1e38)] | None = None  # The I or Q at which the converter clips.
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Block:
+class Block(msgspec.Struct, frozen=True, eq=False):
     stream: str
     header: BlockHeader
     samples: NDArray[Any]  # In wire order: complex64 (snapshots, elements), or int16 (snapshots, elements, 2).

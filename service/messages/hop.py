@@ -1,11 +1,10 @@
 """A hop: a stretch of snapshots reduced to Σ x xᴴ. Ingest sends hops to the worker, and a sender may send its own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from doastream.dsp.array import Complex64
 from doastream.dsp.flags import Flag
@@ -42,8 +41,7 @@ class HopHeader(Header, frozen=True, kw_only=True):
     settings_number: Int64 = 0
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Hop:
+class Hop(Struct, frozen=True, eq=False):
     stream: str
     header: HopHeader
     scatter: Complex64  # (elements, elements), uncalibrated: [m, n] = Σ x_m conj(x_n). Only m >= n is read.

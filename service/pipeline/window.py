@@ -1,8 +1,9 @@
 """The newest hops of one run."""
 
 from collections import deque
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from doastream.dsp.array import Complex64
 from doastream.dsp.flags import Flag
@@ -11,8 +12,7 @@ from doastream.service.messages.hop import Hop, HopHeader
 RUN_GROWTH = 4  # Each size of run is this many of the size below, so they add a third to the hops' memory.
 
 
-@dataclass(eq=False, slots=True)
-class Run:
+class Run(Struct, eq=False):
     """The sum of some hops in a row."""
 
     hops: int

@@ -82,10 +82,9 @@ class Worker:
         next_save_s = time.monotonic() + SAVE_EVERY_S
         while not self._lifeline.stopping:
             wanted = [(self._hops, READABLE)] if self._loop.warm else []
-            if self._hops in self._loop.wait(wanted, busy=bool(self._backlog)):
-                self._read_hop()
-            if self._backlog:
-                self._estimate(self._backlog.take())
+            arrived = self._hops in self._loop.wait(wanted, busy=bool(self._backlog))
+            if hop := self._next_hop(arrived):
+                self._estimate(hop)
                 self._catch_up()
             if time.monotonic() > next_save_s and not self._state.busy:
                 self._save()
@@ -93,23 +92,28 @@ class Worker:
         self._save()
         self._state.close()
 
+    def _next_hop(self, arrived: bool) -> Hop | None:
+        if self._backlog:
+            return self._backlog.take()
+        return self._read_hop() if arrived else None
+
     def _catch_up(self) -> None:
         """Read what came during the estimate, so that the backlog knows how far behind it is."""
         for _ in range(HOPS_PER_TURN):
             if not can(self._hops, READABLE):
                 return
-            self._read_hop()
+            if hop := self._read_hop():
+                self._backlog.add(hop.stream, hop, hop.scatter.nbytes)
 
-    def _read_hop(self) -> None:
+    def _read_hop(self) -> Hop | None:
         peer, *frames = receive(self._hops)
         if len(frames) == 1:  # Ingest has connected.
             self._ingest = peer.bytes
             self._send_settings()
             self._lifeline.announce(f"Publishing estimates at {self._settings.publish}")
-        else:
-            hop = Hop.decode(frames)
-            if hop.header.settings_number >= self._removed_bands.get(hop.stream, 0):
-                self._backlog.add(hop.stream, hop, hop.scatter.nbytes)
+            return None
+        hop = Hop.decode(frames)
+        return hop if hop.header.settings_number >= self._removed_bands.get(hop.stream, 0) else None
 
     def _estimate(self, hop: Hop) -> None:
         stream = self._streams[hop.stream]
