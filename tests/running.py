@@ -25,8 +25,10 @@ def free_port(count=1):
     They lie below the ports that the kernel gives to outgoing connections, which could take one while a process starts.
     """
     rng = np.random.default_rng()
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    lowest = 16000 + 2000 * (worker % 8)  # Each test process has its own range.
     while True:
-        first = int(rng.integers(15000, 32000))
+        first = int(rng.integers(lowest, lowest + 2000 - count))
         ports = range(first, first + count)
         with contextlib.suppress(OSError):
             for port in ports:
