@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
 from doastream.clients.bench.children import Service, child
 from doastream.clients.bench.floors import bare_publisher, bare_reducer
@@ -18,12 +19,13 @@ from doastream.service.api.examples import ESTIMATE
 
 DEFAULT_HOP_SNAPSHOTS = 256
 PAUSE_S = 0.005
+RELAY_ANSWER = replace(ESTIMATE, sample_index=2**62)  # Later than any block, so it answers each.
 
 
 def delay(service: Service, blocks: int, rounds: int) -> Iterator[Row]:
     with (
         tempfile.TemporaryDirectory() as folder,
-        child(bare_publisher, f"ipc://{folder}/link", ESTIMATE.encode()) as publisher,
+        child(bare_publisher, f"ipc://{folder}/link", RELAY_ANSWER.encode()) as publisher,
         child(bare_reducer, SCENE.elements, f"ipc://{folder}/link") as reducer,
         _round_trips(service.ingest, service.publish) as through_service,
         _round_trips(reducer.recv(), publisher.recv()) as through_relay,
@@ -45,12 +47,11 @@ def _round_trips(ingest: str, publish: str) -> Iterator[Callable[[], float]]:
 
         def trip() -> float:
             snapshots = simulator.read(DEFAULT_HOP_SNAPSHOTS)
-            while subscriber.receive(0):  # A late answer must not pass for the next one's.
-                pass
             time.sleep(PAUSE_S)
             start = time.perf_counter()
             sender.send(snapshots)
-            subscriber.receive(1)  # An answer that never came counts as a second.
-            return 1e3 * (time.perf_counter() - start)
+            while (answer := subscriber.receive(1)) and answer.sample_index + answer.snapshots < simulator.sample_index:
+                pass
+            return 1e3 * (time.perf_counter() - start)  # An answer that never came counts as a second.
 
         yield trip
