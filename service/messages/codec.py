@@ -9,12 +9,6 @@ from typing import Any
 import msgspec
 import numpy as np
 
-
-def plain(value: Any) -> Any:
-    """Return a NumPy scalar as Python's own, and anything else as it is."""
-    return value.item() if isinstance(value, np.generic) else value
-
-
 to_json = msgspec.json.Encoder(enc_hook=np.generic.item).encode
 
 

@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 import msgspec
+import numpy as np
 from msgspec import Meta
 
 from doastream.dsp.array import MAX_ELEMENTS, MIN_ELEMENTS
-from doastream.service.messages.codec import decoder_for, plain, to_json
+from doastream.service.messages.codec import decoder_for, to_json
 from doastream.service.messages.rejection import Reason, Rejected
 
 STREAM_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
@@ -52,10 +53,12 @@ class Header(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=F
         """Take NumPy's scalars too, and the 1.0 or 1.8e18 of a language that has only doubles."""
         if fields.get("v", 1) != 1:
             raise Rejected(Reason.VERSION, f"expected a header whose v is 1, got {fields['v']!a:.20}")
-        return msgspec.convert({name: _whole(plain(value)) for name, value in fields.items()}, cls, strict=False)
+        return msgspec.convert({name: _plain(value) for name, value in fields.items()}, cls, strict=False)
 
 
-def _whole(value: object) -> object:
+def _plain(value: object) -> object:
+    if isinstance(value, np.generic):
+        value = value.item()
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

@@ -19,4 +19,4 @@ def decode_inbound(frames: Sequence[Frame]) -> Block | Hop:
 
 
 def _decode_header(text: bytes) -> BlockHeader | HopHeader:
-    return (HopHeader if b'"hop"' in text and _HOP_KIND.search(text) else BlockHeader).decode(text)
+    return (HopHeader if _HOP_KIND.search(text) else BlockHeader).decode(text)
