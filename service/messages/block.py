@@ -15,6 +15,7 @@ _SAMPLE: dict[str, np.dtype[Any]] = {"cf32_le": np.dtype("<c8"), "ci16_le": np.d
 class BlockHeader(Header, frozen=True, kw_only=True):
     dtype: str  # SigMF's name for the samples' type.
     full_scale: Annotated[float, msgspec.Meta(gt=0, le=1e38)] | None = None  # The I or Q at which the converter clips.
+    clipped: bool = False  # The radio says that a converter overloaded during this block.
 
 
 class Block(msgspec.Struct, frozen=True, eq=False):
@@ -39,6 +40,7 @@ class Block(msgspec.Struct, frozen=True, eq=False):
         time_ns: int | None = None,
         end: bool = False,
         full_scale: float | None = None,
+        clipped: bool = False,
     ) -> Self:
         """Wrap complex snapshots of shape (elements, count), or int16 ones of shape (elements, count, 2).
 
@@ -61,6 +63,7 @@ class Block(msgspec.Struct, frozen=True, eq=False):
             "time_ns": time_ns,
             "end": end,
             "full_scale": full_scale,
+            "clipped": clipped,
         }
         try:
             header = BlockHeader.of(fields)

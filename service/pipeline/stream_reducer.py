@@ -124,7 +124,7 @@ class StreamReducer:
             self._stop = min(first + len(parts), self._start + self._hop_snapshots)
             for start, stop in self._kept_spans(position, self._stop):
                 piece = parts[start - first : stop - first]
-                if largest >= clipping_level and peak(piece) >= clipping_level:
+                if header.clipped or (largest >= clipping_level and peak(piece) >= clipping_level):
                     self._flags.add(Flag.CLIPPING)
                 for band in self._bands.values():
                     if start != self._kept_until:
