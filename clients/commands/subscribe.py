@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import nullcontext
+from datetime import UTC, datetime
 from typing import Annotated
 
 from typer import Option
@@ -35,11 +36,16 @@ def subscribe(
         view as refresh,
     ):
         print(f"Subscribed to {stream or 'all streams'} at {endpoint}. Ctrl-C stops it.", file=sys.stderr)
+        connected = True
         try:
             while newest.received != count:
                 if estimate := subscriber.receive(0.25):
                     log(estimate)
                     newest.add(estimate)
+                elif connected != subscriber.connected:  # A new service counts afresh, so no jump would show this.
+                    connected = not connected
+                    news = "is back" if connected else "has gone, so estimates may be missed"
+                    print(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} The service {news}.", file=sys.stderr)
                 if refresh:
                     refresh()
         finally:

@@ -1,6 +1,7 @@
 """Estimates as CSV: a row for each source, or one with empty source columns for a window that has none."""
 
 import csv
+from datetime import datetime, timedelta
 from typing import TextIO
 
 from doastream.service.messages.estimate import EstimateMessage
@@ -11,6 +12,8 @@ SOURCE_COLUMNS = (
     *("smoothed_angle_deg", "rate_deg_per_s", "onset_ns", "azimuth_deg", "bearing_deg", "rear_bearing_deg"),
 )
 CONTEXT_COLUMNS = ("flags", "center_frequency_hz", "spacing_wavelengths", "settings_number", "calibration")
+CLOCK_COLUMNS = ("published_ns", "time_utc")
+UNIX_EPOCH = datetime(1970, 1, 1)
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -19,13 +22,24 @@ class EstimateCsv:
 
     def __init__(self, file: TextIO) -> None:
         self._writer = csv.writer(file, lineterminator="\n")
-        self._writer.writerow(WINDOW_COLUMNS + SOURCE_COLUMNS + CONTEXT_COLUMNS)
+        self._writer.writerow(WINDOW_COLUMNS + SOURCE_COLUMNS + CONTEXT_COLUMNS + CLOCK_COLUMNS)
 
     def write(self, estimate: EstimateMessage) -> None:
         window = [_cell(getattr(estimate, column)) for column in WINDOW_COLUMNS]
         context = [_cell(getattr(estimate, column)) for column in CONTEXT_COLUMNS]
+        context += [
+            estimate.published_ns,
+            _utc(estimate.published_ns if estimate.time_ns is None else estimate.time_ns),
+        ]
         sources = [[getattr(source, column) for column in SOURCE_COLUMNS] for source in estimate.sources]
         self._writer.writerows(window + source + context for source in sources or [[None] * len(SOURCE_COLUMNS)])
+
+
+def _utc(time_ns: int | None) -> str | None:
+    """Spell a time in ISO 8601, since a spreadsheet rounds a count of nanoseconds and cannot show it as a date."""
+    if time_ns is None:
+        return None
+    return (UNIX_EPOCH + timedelta(microseconds=time_ns // 1000)).isoformat(timespec="microseconds") + "Z"
 
 
 def _cell(value: object) -> object:
