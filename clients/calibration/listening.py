@@ -4,11 +4,10 @@ import math
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from doastream.clients.tap import tapped_blocks
+from doastream.clients.tap import TappedStream
 from doastream.dsp.array import Complex
 from doastream.dsp.calibration import Reference, hear
 from doastream.dsp.flags import Flag
@@ -68,16 +67,18 @@ def listen(name: str, blocks: Iterable[Block], settings: StreamSettings, subband
     return Heard(name, settings, span, *sums[min(sums)])
 
 
-def live_blocks(endpoint: str, stream: str, keys: Path | None, seconds: float) -> Iterator[Block]:
+def live_blocks(tapped: TappedStream, seconds: float) -> Iterator[Block]:
     """Yield a running service's blocks for this long after the first."""
     stop_at = math.inf
 
     def stopped() -> bool:
         return time.monotonic() > stop_at
 
-    for block in tapped_blocks(endpoint, stream, keys, stopped):
+    for block in tapped.blocks(stopped):
         stop_at = min(stop_at, time.monotonic() + seconds)
         yield block
+        if stopped():
+            return
 
 
 def _hops(blocks: Iterable[Block], settings: StreamSettings) -> Iterator[Hop]:

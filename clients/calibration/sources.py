@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from doastream.clients.calibration.listening import Heard, listen, live_blocks
 from doastream.clients.files.recording import Recording
 from doastream.clients.http import request
 from doastream.clients.output.progress import with_progress
-from doastream.clients.tap import find_tap
+from doastream.clients.tap import TappedStream, find_tap
 from doastream.service.pipeline.calibration import Calibration
 from doastream.service.pipeline.settings import StreamSettings
 
@@ -32,7 +33,7 @@ class LiveStream:
 
     def __init__(self, http: str, stream: str | None, keys: Path | None) -> None:
         self._http, self._keys = http, keys
-        self._endpoint, self.stream = find_tap(http, stream)
+        _, self.stream = find_tap(http, stream)
         answer = request("GET", http, f"/v1/streams/{self.stream}/settings")
         self.settings = StreamSettings.model_validate(answer["settings"])
 
@@ -45,7 +46,9 @@ class LiveStream:
                 if not sys.stdin.readline():
                     raise ValueError("several live references need someone to press Enter; else record each of them")
             print(f"Listening to {reference} on stream {self.stream}.", file=sys.stderr, flush=True)
-            yield listen(reference, live_blocks(self._endpoint, self.stream, self._keys, seconds), settings, subband)
+            with closing(TappedStream(self._http, self.stream, self._keys)) as tapped:
+                heard = listen(reference, live_blocks(tapped, seconds), settings, subband)
+            yield heard
 
     def load(self, calibration: Calibration, settings: StreamSettings) -> None:
         """Apply a calibration, together with the spacing that it was made for."""

@@ -4,14 +4,19 @@ import math
 import signal
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from doastream.clients.commands.send_options import Http, Keys
 from doastream.service.addresses import HTTP
+
+if TYPE_CHECKING:
+    from doastream.clients.files.sigmf_writer import SigmfWriter
+    from doastream.clients.tap import TappedStream
 
 
 def record(
@@ -25,34 +30,52 @@ def record(
     """Save a stream's raw samples as SigMF, with their gaps and times, until Ctrl-C."""
     from doastream.clients.files.sigmf_writer import SigmfWriter
     from doastream.clients.output.progress import with_progress
-    from doastream.clients.tap import find_tap, tapped_blocks
+    from doastream.clients.tap import TappedStream
     from doastream.service.messages.block import Block
 
-    writer = SigmfWriter(name)
-    endpoint, stream = find_tap(http, stream)
+    if seconds is not None and math.isnan(seconds):
+        raise ValueError("--seconds takes a number")
     stop_at = math.inf
 
     def stop(*_: object) -> None:  # Rather than KeyboardInterrupt, which could fall inside a write.
         nonlocal stop_at
         stop_at = 0.0
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, stop)
-    print(f"Recording stream {stream}. Ctrl-C stops.", file=sys.stderr)
-    blocks = tapped_blocks(endpoint, stream, keys, lambda: time.monotonic() > stop_at)
-    with closing(writer):
-        for block in with_progress(blocks, snapshots):
-            if seconds is not None:
-                stop_at = min(stop_at, time.monotonic() + seconds)
-            room = None if snapshots is None else snapshots - writer.snapshots
-            writer.write(Block(block.stream, block.header, block.samples[:room]))
-            if writer.snapshots == snapshots:
-                break
+    writer = SigmfWriter(name)
+    with closing(TappedStream(http, stream, keys)) as tapped:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, stop)
+        print(f"Recording stream {tapped.stream}. Ctrl-C stops.", file=sys.stderr)
+        blocks = tapped.blocks(lambda: time.monotonic() > stop_at)
+        try:
+            with closing(writer):
+                for block in with_progress(blocks, snapshots):
+                    if seconds is not None:
+                        stop_at = min(stop_at, time.monotonic() + seconds)
+                    room = None if snapshots is None else snapshots - writer.snapshots
+                    writer.write(Block(block.stream, block.header, block.samples[:room]))
+                    if writer.snapshots == snapshots:
+                        break
+        except OSError as error:
+            raise OSError(f"the recording stopped early, because {name} cannot be written: {error.strerror}") from None
+        finally:
+            for line in _account(writer, tapped):
+                print(line, file=sys.stderr)
+    if tapped.service_gone and writer.written:
+        raise ConnectionError("the service went away and did not come back, so the recording ends early")
     if not writer.written:
-        raise ValueError(f"no samples of stream {stream} arrived, so nothing was written; see `doastream status`")
-    print(f"Wrote {writer.snapshots:,} snapshots to {', '.join(map(str, writer.written))}.", file=sys.stderr)
-    if lost := writer.snapshots_lost:
-        print(
-            f"Its gaps lack {lost:,} snapshots. If `doastream status` counts fewer lost, the disk was too slow.",
-            file=sys.stderr,
-        )
+        raise ValueError(f"no samples of {tapped.stream} arrived, so nothing was written; see `doastream status`")
+
+
+def _account(writer: "SigmfWriter", tapped: "TappedStream") -> Iterator[str]:
+    """Say what was written, and all that is known to be missing from it."""
+    if not (paths := writer.written):
+        return
+    others = f" and {len(paths) - 1:,} more, up to {paths[-1]}" if len(paths) > 1 else ""
+    yield f"Wrote {writer.snapshots:,} snapshots to {paths[0]}{others}."
+    if writer.snapshots_lost:
+        yield f"Its gaps lack {writer.snapshots_lost:,} snapshots."
+    if tapped.blocks_missed:
+        yield f"Blocks that the service received, but the disk or the link was too slow for: {tapped.blocks_missed:,}."
+    if tapped.outages:
+        yield f"Outages of the service, in which nothing was recorded: {tapped.outages:,}."

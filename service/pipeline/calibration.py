@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from doastream.dsp.array import MAX_ELEMENTS, Complex
 from doastream.dsp.options import MAX_TAPS
+from doastream.service.durable import replace_file
 from doastream.service.messages.estimate import Coupling
 from doastream.service.messages.rejection import first_problem
 
@@ -35,6 +36,7 @@ class Calibration(BaseModel):
         None, description="The part of each phase that an injected signal sees."
     )
     coupling: Coupling | None = Field(None, description="Found with the gains, from sources at known angles.")
+    reference_angles_deg: tuple[float, ...] | None = Field(None, description="The sources that gave the phases.")
     residual_db: float | None = Field(None, description="The power that the fit left unexplained, over the whole.")
 
     @model_validator(mode="after")
@@ -60,9 +62,7 @@ class Calibration(BaseModel):
             ) from None
 
     def save(self, path: Path) -> None:
-        draft = path.with_name(f"{path.name}.part")  # A failed write must not cost the calibration being updated.
-        draft.write_text(self.model_dump_json(indent=1) + "\n", "utf-8")
-        draft.replace(path)
+        replace_file(path, self.model_dump_json(indent=1).encode() + b"\n")
 
     @property
     def summary(self) -> str:
