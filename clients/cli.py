@@ -1,73 +1,48 @@
-"""The `doastream` command."""
+"""The `doastream` command. It imports next to nothing until it is ready for Ctrl-C."""
 
 import signal
 import sys
-from typing import Annotated
+from contextlib import redirect_stderr, redirect_stdout
+from types import FrameType
 
-import typer
+from doastream.clients.commands.app import app as app
 
-from doastream.clients.commands import bridge
-from doastream.clients.commands.bench import bench
-from doastream.clients.commands.calibrate import calibrate
-from doastream.clients.commands.demo import demo
-from doastream.clients.commands.estimate import estimate
-from doastream.clients.commands.evaluate import evaluate
-from doastream.clients.commands.keygen import keygen
-from doastream.clients.commands.record import record
-from doastream.clients.commands.replay import replay
-from doastream.clients.commands.serve import api, ingest, serve, worker
-from doastream.clients.commands.simulate import simulate
-from doastream.clients.commands.status import status
-from doastream.clients.commands.subscribe import subscribe
-from doastream.clients.errors import one_line
-
-# Plain help, because importing rich's formatter takes longer than everything else that `--help` does.
-app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-
-for command in (
-    demo,
-    estimate,
-    serve,
-    ingest,
-    worker,
-    api,
-    status,
-    subscribe,
-    simulate,
-    replay,
-    record,
-    calibrate,
-    keygen,
-    bench,
-    evaluate,
-):
-    app.command()(command)
-app.add_typer(bridge.app, name="bridge")
-
-
-@app.callback(invoke_without_command=True)
-def overview(
-    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
-) -> None:
-    """Real-time direction of arrival for line arrays with unknown coupling. Start with `doastream demo`."""
-    if version:
-        from importlib import metadata  # Slow to import.
-
-        print(metadata.version("doastream"))
-        raise typer.Exit
-    if context.invoked_subcommand is None:
-        print(context.get_help())
+_RETRY_S = 0.02
 
 
 def main() -> None:
     """Run a command. A user's mistake gives one line on standard error; any other failure keeps its traceback."""
-    # Unwind as on Ctrl-C, so that children are stopped, files are closed and the terminal gets its cursor back.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Both unwind, so that children are stopped, files are closed and the terminal gets its cursor back.
+    signal.signal(signal.SIGTERM, _stop)
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:  # A shell's background jobs ignore Ctrl-C.
+        signal.signal(signal.SIGINT, _stop)
     try:
-        sys.exit(app(prog_name="doastream", standalone_mode=False))
+        from doastream.clients.output.escaped_stream import EscapedStream
+
+        with redirect_stdout(EscapedStream(sys.stdout)), redirect_stderr(EscapedStream(sys.stderr)):
+            sys.exit(_run())
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+
+
+def _stop(number: int, frame: FrameType | None) -> None:
+    """Raise, but only between imports: an interrupted import turns the exception into another, or swallows it."""
+    while frame and frame.f_code.co_filename != "<frozen importlib._bootstrap>":
+        frame = frame.f_back
+    if not frame:
+        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+    signal.signal(signal.SIGALRM, lambda _, later_frame: _stop(number, later_frame))
+    signal.setitimer(signal.ITIMER_REAL, _RETRY_S)
+
+
+def _run() -> int | None:
+    from doastream.clients.errors import one_line
+
+    try:
+        status: int | None = app(prog_name="doastream", standalone_mode=False)
     except (ValueError, OSError, ImportError) as error:
         print(f"doastream: {one_line(error)}", file=sys.stderr)
-        sys.exit(1)
+        return 1
     except Exception as error:
         # Typer's usage errors have no public class that is the same in all of its versions.
         if not hasattr(error, "format_message"):
@@ -75,4 +50,5 @@ def main() -> None:
         path = getattr(getattr(error, "ctx", None), "command_path", "doastream")
         problem = " ".join(error.format_message().split())
         print(f"doastream: {problem}{'.' * (problem[-1:] not in '.?)')} See `{path} --help`.", file=sys.stderr)
-        sys.exit(2)
+        return 2
+    return status

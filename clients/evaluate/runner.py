@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
@@ -14,6 +13,7 @@ from doastream.clients.evaluate.plan import Plan
 from doastream.clients.evaluate.study import Point
 from doastream.clients.evaluate.summary import Results, Row, summarise, write_spectra, write_summaries
 from doastream.clients.evaluate.trial import Batch, run_batch
+from doastream.clients.output.tables import plain_console
 
 # A batch is the most that an interruption loses. Short studies are cut finer, as their trials tend to be the slow ones.
 BATCHES_PER_CASE = 10
@@ -28,7 +28,7 @@ def run_missing(plans: list[Plan], journal: Journal, scheduler: str | None, work
     if total > MAX_TOTAL_TRIALS:
         raise ValueError(f"one run holds at most {MAX_TOTAL_TRIALS} trials, not {total}; lower --trials")
     batches = [batch for point in longest for batch in _batches(point, journal)]
-    with Progress(console=Console(stderr=True)) as progress:
+    with Progress(console=plain_console(stderr=True)) as progress:
         done = total - sum(len(batch.trials) for batch in batches)
         task = progress.add_task(f"{total} trials, {done} done before", total=total, completed=done)
         for finished in spread(run_batch, batches, scheduler=scheduler, workers=workers, in_order=False):
@@ -49,7 +49,7 @@ def report(plan: Plan, journal: Journal, folder: Path) -> list[str]:
         write_spectra(folder / f"{plan.name}-spectra.csv", results)
     picture = folder / f"{plan.name}.png"
     draw(picture, plan.title, results)
-    Console().print(_table(results), Text(f"Wrote {picture} and its CSV.\n"), sep="\n")
+    plain_console().print(_table(results), Text(f"Wrote {picture} and its CSV.\n"), sep="\n")
     return [
         f"{point.case.method.label}, trial {outcome.trial}: {outcome.error}"
         for _, rows in results

@@ -1,11 +1,14 @@
 """What a user can say about a file that does not describe itself. Every command that reads files takes these flags."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+
+from doastream.clients import hertz
 
 Files = Annotated[
     list[Path],
@@ -17,8 +20,8 @@ Files = Annotated[
 Layout = Literal["interleaved", "channel-major"]
 
 
-def _flag(name: str, explanation: str, metavar: str | None = None) -> Any:
-    return typer.Option(name, help=explanation, metavar=metavar)
+def _flag(name: str, explanation: str, metavar: str | None = None, parser: Callable[[str], Any] | None = None) -> Any:
+    return typer.Option(name, help=explanation, metavar=metavar, parser=parser)
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,12 @@ class FileOptions:
     variable: Annotated[
         str | None, _flag("--variable", "The array in a .npz or .mat file, or the recording in an archive.", "NAME")
     ] = None
-    sample_rate_hz: Annotated[float | None, _flag("--sample-rate", "Sample rate; overrides the file's.", "HZ")] = None
+    sample_rate_hz: Annotated[
+        float | None,
+        _flag("--sample-rate", "Such as 2.4e6 or 2.4MHz; overrides the file's.", "HZ", hertz.sample_rate_hz),
+    ] = None
     center_frequency_hz: Annotated[
-        float | None, _flag("--center-frequency", "Centre frequency; overrides the file's.", "HZ")
+        float | None, _flag("--center-frequency", "Such as 433.92MHz; overrides the file's.", "HZ", hertz.frequency_hz)
     ] = None
     ignore_geometry: Annotated[bool, _flag("--ignore-geometry", "Disregard a SigMF file's element positions.")] = False
 

@@ -30,6 +30,7 @@ class Segment:
     sample_rate_hz: float | None = None
     center_frequency_hz: float | None = None
     end: bool = False  # The gap that follows is not loss.
+    clipped: bool = False  # The radio says that a converter was overdriven.
 
     def blocks(self, stream: str, max_snapshots: int | None = None, spacing_m: float | None = None) -> Iterator[Block]:
         step = max(BLOCK_BYTES // (self.samples.elements * CF32.itemsize), MIN_BLOCK_SNAPSHOTS)
@@ -47,6 +48,7 @@ class Segment:
                 time_ns=self._time_ns(start),
                 end=self.end and stop == self.samples.snapshots,
                 full_scale=self.samples.full_scale,
+                clipped=self.clipped,
             )
 
     def _time_ns(self, start: int) -> int | None:

@@ -2,21 +2,33 @@
 
 import cmath
 import math
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 
 from rich.box import SIMPLE_HEAD
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.segment import Segment
 from rich.table import Column, Table
 
 from doastream.dsp.flags import ADVICE, Flag
 from doastream.service.messages.estimate import EstimateMessage, Source
+from doastream.service.printable import printable
 
 NO_SOURCE = "No source above the noise in the sector."
 
 
+class _PrintableConsole(Console):
+    """Escapes the text that it is given, and keeps its own styles and cursor movements."""
+
+    def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterator[Segment]:
+        for segment in super().render(renderable, options):
+            yield segment if segment.control else Segment(printable(segment.text), segment.style)
+
+
 def plain_console(*, stderr: bool = False) -> Console:
-    """Return a console that takes nothing in a file's or a calibration's name for markup."""
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    """Return a console that takes nothing in a file's or a calibration's name for markup or for an escape sequence."""
+    stream = sys.stderr if stderr else sys.stdout
+    return _PrintableConsole(file=getattr(stream, "unescaped", stream), markup=False, emoji=False, highlight=False)
 
 
 def table_of(rows: Sequence[Mapping[str, str]]) -> Table:
