@@ -18,8 +18,10 @@ from doastream.dsp.options import most_taps
 
 MAX_ERROR = 0.2  # Of a reference's response, relative: about 8° of phase on each channel.
 MAX_SECOND_SIGNAL = 0.1  # Its power over the reference's.
+MAX_OWN_NOISE = 10.0  # A channel's unexplained power over the median's. Like receivers differ by a few dB.
 DEAD_BELOW = 0.1  # A channel's amplitude over the median's.
 _MODEL_ERROR = 0.003  # No array follows the model better, so no reference counts for more however strong it is.
+_LEAST_JITTER = 0.02  # Of a channel's power: 8° RMS.
 _LEAST_NOISE = 1e-9
 _USUAL_TAPS = 5
 _RANDOM_STARTS = 4
@@ -32,6 +34,7 @@ class Reference:
 
     response: Complex  # (elements,), with a mean square of 1.
     error: float  # The noise in each entry, as a standard deviation.
+    jittering: tuple[int, ...] = ()  # The elements that follow the signal far more loosely than noise explains.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,7 @@ class ChannelFit:
     coupling_std: Real
     residual: float  # The share of the references' power that the fit leaves out.
     expected_residual: float  # What noise alone would leave.
+    channel_residuals: Real  # (elements,): each channel's misfit, over the mean channel's power.
 
 
 def hear(scatter: NDArray[np.complexfloating], count: float) -> Reference:
@@ -77,8 +81,14 @@ def hear(scatter: NDArray[np.complexfloating], count: float) -> Reference:
         )
     share = float(np.median(np.abs(response) ** 2))
     error = _error(max(share, _LEAST_NOISE) / max(1 - share, _LEAST_NOISE), size, count)
+    loose = np.maximum(1 - np.abs(response) ** 2, _LEAST_NOISE)
     response = response * scale
-    return Reference(response * math.sqrt(size) / np.linalg.norm(response), error)
+    # A weak channel has a large share of noise, and a strong one a large power of it. Only jitter gives both.
+    jittering = (loose > max(MAX_OWN_NOISE * np.median(loose), _LEAST_JITTER)) & (
+        loose * powers > MAX_OWN_NOISE * np.median(loose * powers)
+    )
+    response *= math.sqrt(size) / np.linalg.norm(response)
+    return Reference(response, error, tuple(np.flatnonzero(jittering).tolist()))
 
 
 def _error(snr: float, elements: int, count: float) -> float:
@@ -104,7 +114,7 @@ def fit_channels(references: Sequence[Reference], uncoupled: Complex, taps: int 
         elif length > max(_USUAL_TAPS, len(best.parameters) // 2 + 2):
             break
 
-    gains = problem.gains_and_misfit(best.parameters)[0]
+    gains, misfit = problem.gains_and_misfit(best.parameters)
     gains /= np.median(np.abs(gains[problem.live])) * np.exp(1j * np.angle(gains[problem.live][0]))
     variances = np.diag(np.linalg.pinv(best.information)) * best.cost / max(problem.freedom, 1)
     power = float(np.sum(np.abs(problem.heard) ** 2))
@@ -115,7 +125,14 @@ def fit_channels(references: Sequence[Reference], uncoupled: Complex, taps: int 
         coupling_std=np.r_[0, np.sqrt(variances[::2] + variances[1::2])],
         residual=best.cost / power,
         expected_residual=problem.freedom / 2 / power,
+        channel_residuals=np.sum(np.abs(misfit) ** 2, axis=1) * len(gains) / power,
     )
+
+
+def weights_of(references: Sequence[Reference]) -> Real:
+    """Return each reference's share in the gains that are fitted to them all."""
+    weights = np.hypot([reference.error for reference in references], _MODEL_ERROR) ** -2
+    return np.asarray(weights / weights.sum())
 
 
 def refit_phases(reference: Reference, expected: Complex) -> tuple[Real, float]:

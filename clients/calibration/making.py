@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from doastream.clients.calibration.listening import Heard
+from doastream.clients.calibration.listening import STEADY_CURE, Heard
 from doastream.dsp.array import Complex, Real, coupling_matrix, steering
-from doastream.dsp.calibration import ChannelFit, fit_channels, refit_phases
+from doastream.dsp.calibration import DEAD_BELOW, ChannelFit, Reference, fit_channels, refit_phases, weights_of
 from doastream.dsp.options import most_taps
+from doastream.dsp.reference_echo import echo_amplitude
 from doastream.service.messages.estimate import Coupling
 from doastream.service.pipeline.array import Array
 from doastream.service.pipeline.calibration import Calibration
@@ -18,6 +19,9 @@ from doastream.service.pipeline.saved_coupling import ArrayIdentity
 MAX_RESIDUAL = 0.1  # Beyond what noise explains. Measured arrays have left 0.04.
 MAX_LEVEL_RESIDUAL = 0.05  # About 2 dB on every channel.
 ANGLES_FOR_COUPLING = 3
+MAX_GHOST = 0.1  # The amplitude, over a source's own, of the false source that an echo would leave beside each one.
+MAX_CHANNEL_RESIDUAL = 0.1  # Of a channel that also stands out: about 45° in one reference of five.
+STANDS_OUT = 5.0  # Times the median channel's residual. The fit spreads one channel's fault over a small array.
 
 
 class Place(NamedTuple):
@@ -38,9 +42,8 @@ def make(name: str, injected: Heard | None, sources: Sequence[tuple[Heard, Place
         if not ArrayIdentity.of(heard.uncalibrated).matches(ArrayIdentity.of(array)):
             raise ValueError(f"{heard.name} has other channels or another tuning than {everything[0].name}")
     by_injection = injected and fit_channels([injected.reference()], _response(array, None)[:, None])
-    fit = by_injection if by_injection and not sources else _fit_sources(array, sources)
+    fit = by_injection if by_injection and not sources else _fit_sources(array, sources, injected)
     gains, taps = _as_sent(array, fit.gains), _as_sent(array, fit.coupling)
-    several = len(sources) > 1
     calibration = Calibration(
         v=1,
         name=name,
@@ -53,11 +56,16 @@ def make(name: str, injected: Heard | None, sources: Sequence[tuple[Heard, Place
         coupling=Coupling(re=taps.real.tolist(), im=taps.imag.tolist(), std=fit.coupling_std.tolist())
         if len(taps) > 1
         else None,
-        residual_db=_decibels(fit.residual if several else everything[0].reference().error ** 2),
+        reference_angles_deg=tuple(place.angle_deg for _, place in sources) or None,
+        residual_db=_decibels(fit.residual) if len(sources) > 1 else None,  # A single reference always fits.
     )
     notes = [
         f"Channel {array.channels[element]} did not hear the reference, so it is left as it is: check its cable."
         for element in np.flatnonzero(fit.dead)
+    ]
+    notes += [
+        f"Channel {array.channels[element]} did not hear the injected signal, so `--update --injected` cannot set it."
+        for element in (np.flatnonzero(by_injection.dead & ~fit.dead) if by_injection else ())
     ]
     if 0 < len({place.angle_deg for _, place in sources}) < ANGLES_FOR_COUPLING and most_taps(len(gains)) > 1:
         notes.append(f"Under {ANGLES_FOR_COUPLING} angles cannot part the outer channels' gains from the coupling.")
@@ -82,11 +90,19 @@ def update(name: str, old: Calibration, heard: Heard, place: Place | None) -> Ma
             "update it from a source with --angle, or calibrate with both --injected and --angle"
         )
     reference = heard.reference()
+    if place is not None:
+        _refuse_echo(heard, _levels(reference) / np.abs(expected))
     turns, residual = refit_phases(reference, expected)
     if residual > MAX_LEVEL_RESIDUAL + reference.error**2:
         raise ValueError(
             f"the channels' levels have changed too (residual {_decibels(residual):.0f} dB); "
             "check the cables and gains, or calibrate afresh without --update"
+        )
+    # One channel of many is lost in the residual, and its new phase would be that of noise.
+    if len(silent := np.flatnonzero(np.isnan(_levels(reference)) & (gains != 1))):
+        raise ValueError(
+            f"channel {array.channels[silent[0]]} no longer hears the reference; "
+            "check its cable, or calibrate afresh without --update"
         )
     turns = -turns if array.settings.invert_iq else turns
 
@@ -100,13 +116,17 @@ def update(name: str, old: Calibration, heard: Heard, place: Place | None) -> Ma
         "gain_db": [old.gain_db[place] for place in places],
         "phase_deg": turned(old.phase_deg),
         "injected_phase_deg": turned(old.injected_phase_deg),
+        "reference_angles_deg": old.reference_angles_deg if place is None else [place.angle_deg],
         "residual_db": _decibels(residual),
     }
-    return Made(Calibration.model_validate(dict(old) | changes), [])
+    unused = ", ".join(map(str, sorted(set(old.channels) - set(array.channels))))
+    notes = [f"It no longer covers the inputs that are not in use: {unused}."] if unused else []
+    return Made(Calibration.model_validate(dict(old) | changes), notes)
 
 
-def _fit_sources(array: Array, sources: Sequence[tuple[Heard, Place]]) -> ChannelFit:
+def _fit_sources(array: Array, sources: Sequence[tuple[Heard, Place]], injected: Heard | None) -> ChannelFit:
     references = [heard.reference() for heard, _ in sources]
+    _refuse_echoes([heard for heard, _ in sources], references, injected.reference() if injected else None)
 
     def fit_with(sign: int) -> ChannelFit:
         responses = [_response(array, Place(sign * place.angle_deg, place.range_m)) for _, place in sources]
@@ -115,7 +135,11 @@ def _fit_sources(array: Array, sources: Sequence[tuple[Heard, Place]]) -> Channe
     def fits(fit: ChannelFit) -> bool:
         return fit.residual < MAX_RESIDUAL + 2 * fit.expected_residual
 
-    if fits(fit := fit_with(1)):
+    fit = fit_with(1)
+    if fits(fit):
+        worst, usual = int(fit.channel_residuals.argmax()), float(np.median(fit.channel_residuals))
+        if fit.channel_residuals[worst] > max(MAX_CHANNEL_RESIDUAL, STANDS_OUT * max(usual, fit.expected_residual)):
+            raise ValueError(f"channel {array.channels[worst]} changed from one reference to another; {STEADY_CURE}")
         return fit
     if fits(fit_with(-1)):
         raise ValueError(f"the array is mirrored: the sources fit the opposite angles. {mirror_cure(array)}")
@@ -123,6 +147,32 @@ def _fit_sources(array: Array, sources: Sequence[tuple[Heard, Place]]) -> Channe
         f"the sources do not fit those angles (residual {_decibels(fit.residual):.0f} dB); "
         "check the angles and their order, --range, the spacing and the order of the channels"
     )
+
+
+def _refuse_echoes(sources: Sequence[Heard], references: Sequence[Reference], injected: Reference | None) -> None:
+    """Compare each source's levels with the injected signal's, or else with those of the other sources."""
+    levels = np.array([_levels(reference) for reference in references])
+    for index, (heard, weight) in enumerate(zip(sources, weights_of(references), strict=True)):
+        others = np.delete(levels, index, axis=0)
+        if injected:
+            _refuse_echo(heard, levels[index] / _levels(injected), weight)
+        _refuse_echo(heard, levels[index] / (others.mean(axis=0) if len(others) else 1), weight)
+
+
+def _refuse_echo(heard: Heard, ratios: Real, weight: float = 1.0) -> None:
+    """An echo goes into the gains with its reference's weight, and then stands beside every source."""
+    if weight * (amplitude := echo_amplitude(ratios)) > MAX_GHOST:
+        raise ValueError(
+            f"{heard.name}: the channels' levels ripple along the array, as from an echo about "
+            f"{-_decibels(amplitude**2):.0f} dB down, which would give every source a ghost; "
+            "move the source or the reflector, calibrate on more angles, or use --injected alone"
+        )
+
+
+def _levels(reference: Reference) -> Real:
+    """Return each channel's amplitude, or NaN if it did not hear the reference."""
+    sizes = np.abs(reference.response)
+    return np.where(sizes > DEAD_BELOW * np.median(sizes), sizes, np.nan)
 
 
 def mirror_cure(array: Array) -> str:

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from doastream.clients.calibration.listening import Heard, listen, live_blocks
+from doastream.clients.calibration.listening import Heard, hop_for, listen, live_blocks
+from doastream.clients.files.formats import open_recordings
+from doastream.clients.files.options import FileOptions
 from doastream.clients.files.recording import Recording
 from doastream.clients.http import request
 from doastream.clients.output.progress import with_progress
@@ -13,19 +15,38 @@ from doastream.clients.tap import TappedStream, find_tap
 from doastream.service.pipeline.calibration import Calibration
 from doastream.service.pipeline.settings import StreamSettings
 
+INJECTED = "the injected signal"
+
 
 def from_recordings(
-    recordings: Sequence[Recording], references: Sequence[str], settings: StreamSettings, subband: str | None
+    files: Sequence[Path],
+    reading: FileOptions,
+    references: Sequence[str],
+    settings: StreamSettings,
+    subband: str | None,
 ) -> Iterator[Heard]:
+    recordings = open_recordings(files, reading) if len(references) == 1 else _in_order(files, reading, references)
     if len(recordings) != len(references):
         raise ValueError(
             f"each reference needs one recording, in the order of the flags with --injected first; "
             f"got {len(references)} references and {len(recordings)} recordings"
         )
-    for recording in recordings:
-        print(recording.summary, file=sys.stderr)
+    for recording, reference in zip(recordings, references, strict=True):
+        print(f"{recording.summary}\n{recording.name}: taken as {reference}", file=sys.stderr)
         blocks = with_progress(recording.blocks(), recording.snapshots)
-        yield listen(recording.name, blocks, settings, subband)
+        yield listen(recording.name, blocks, settings, subband, hop_for(recording))
+
+
+def _in_order(files: Sequence[Path], reading: FileOptions, references: Sequence[str]) -> list[Recording]:
+    """Open each file alone, since files that are opened together are sorted as if they were channels."""
+    recordings: dict[tuple[Path, str], Recording] = {}  # A pattern such as `left.*` names one recording twice.
+    for file in files:
+        held = open_recordings([file], reading)
+        # Sources in the wrong order fail to fit their angles, but nothing shows which was the injected signal.
+        if len(held) > 1 and INJECTED in references:
+            raise ValueError(f"{file} holds several recordings in an order of its own; unpack it, and name each")
+        recordings |= {(file.parent.resolve(), recording.name): recording for recording in held}
+    return list(recordings.values())
 
 
 class LiveStream:

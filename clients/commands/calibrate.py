@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from doastream.clients.commands.option_groups import with_option_groups
 from doastream.clients.commands.send_options import Http, Keys
@@ -20,6 +20,7 @@ MAX_REFERENCES = 64
 
 @with_option_groups
 def calibrate(
+    context: Context,
     reading: FileOptions,
     files: Annotated[
         list[Path] | None, Argument(metavar="[FILE]...", help="A recording of each reference; else the live stream.")
@@ -50,8 +51,12 @@ def calibrate(
 ) -> None:
     """Measure each channel's gain and phase, or check the array against a known source."""
     places = _places(angles_deg or [], ranges_m or [math.inf])
-    references = ["the injected signal"] * injected + [f"the source at {angle:+g}°" for angle, _ in places]
-    _check_request(len(references), injected, update, check)
+    _check_request(injected + len(places), injected, update, check)
+    typed = list(context.params)  # In the order of the command line.
+    if files and injected and places and typed.index("angles_deg") < typed.index("injected"):
+        raise ValueError(
+            "it is unclear which recording is the injected signal; give it first, and --injected first too"
+        )
     path = file or DEFAULT_FILE
     if not (update or check or force) and path.exists():
         raise ValueError(f"{path} exists; give --update to refresh its phases, --force to replace it, or another -o")
@@ -59,9 +64,9 @@ def calibrate(
         raise ValueError(f"there is no folder {path.parent} for the calibration")
 
     from doastream.clients.calibration import checking, making, sources
-    from doastream.clients.files.formats import open_recordings
     from doastream.service.pipeline.calibration import Calibration
 
+    references = [sources.INJECTED] * injected + [f"the source at {angle:+g}°" for angle, _ in places]
     # A live stream, or a service's file, is checked with the calibration that it has.
     checks_file = check and (file or (files and not config and path.exists()))
     old = Calibration.load(path) if update or checks_file else None
@@ -71,12 +76,14 @@ def calibrate(
     flags = {name: value for name, value in flags.items() if value is not None}
     if files:
         live, settings = None, settings_from(config, stream, flags)
-        heard = list(sources.from_recordings(open_recordings(files, reading), references, settings, subband))
+        heard = list(sources.from_recordings(files, reading, references, settings, subband))
     elif config:
         raise ValueError("--config is for recordings; a live stream is calibrated with the settings that it has")
     else:
         live = sources.LiveStream(http, stream, keys)
         heard = list(live.hear(references, live.settings.patched(flags), subband, seconds))
+    for note in (note for each in heard for note in each.notes):
+        print(note, file=sys.stderr)
     if places and heard[-1].uncalibrated.settings.spacing_assumed:
         print(SPACING_ASSUMED, file=sys.stderr)
     if check:

@@ -1,5 +1,6 @@
 """The calibration file: each input's gain and phase, and the coupling that was found with them."""
 
+import zlib
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -63,6 +64,11 @@ class Calibration(BaseModel):
 
     def save(self, path: Path) -> None:
         replace_file(path, self.model_dump_json(indent=1).encode() + b"\n")
+
+    @property
+    def crc32(self) -> int:
+        """Names the calibration in a saved coupling. Later fields stay out, so that old files still match."""
+        return zlib.crc32(self.model_dump_json(exclude={"reference_angles_deg"}).encode())
 
     @property
     def summary(self) -> str:

@@ -1,7 +1,6 @@
 """A stream's pooled coupling in a form that can be stored, with the array that it belongs to."""
 
 import math
-import zlib
 from typing import Literal, Self
 
 import numpy as np
@@ -32,7 +31,7 @@ class ArrayIdentity(BaseModel):
         return cls(
             channels=array.channels,
             invert_iq=array.settings.invert_iq,
-            calibration_crc32=zlib.crc32(calibration.model_dump_json().encode()) if calibration else None,
+            calibration_crc32=calibration.crc32 if calibration else None,
             spacing_wavelengths=array.options.spacing,
             center_frequency_hz=array.span.center_frequency_hz,
         )

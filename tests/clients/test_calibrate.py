@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from doastream.clients.cli import app
+from doastream.clients.commands.app import app
 from doastream.dsp import cramer_rao_bound_deg
 from doastream.dsp.simulation import Coupling, Source, paper_coupling
 from doastream.service.pipeline.calibration import Calibration
@@ -208,6 +208,10 @@ def test_a_file_that_cannot_be_used_says_why(change, words, tmp_path):
     (tmp_path / "calibration.json").write_text(json.dumps(json.loads(VERSION_1) | change))
     with pytest.raises(ValueError, match=words):
         last_estimate(noise(4, 256))
+
+
+def test_a_calibration_keeps_the_checksum_by_which_a_saved_coupling_knows_it():
+    assert Calibration(v=1, name="bench", channels=[0, 1], gain_db=[0, 1], phase_deg=[0, 90]).crc32 == 2478956526
 
 
 def test_a_running_service_is_calibrated_from_its_own_stream_and_again_after_a_reboot():
