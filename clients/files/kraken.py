@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from doastream.clients.files.recording import Recording, Segment
-from doastream.clients.files.region import Region
+from doastream.clients.files.region import COPY_BYTES, Region
 from doastream.clients.files.sample_types import SampleType
 from doastream.clients.files.samples import Samples, stored
 from doastream.clients.files.timeline import UNIX_TIMES_NS, positive
@@ -15,8 +15,8 @@ HEADER_BYTES = 1024
 MAX_CHANNELS = 32  # The header has room for no more gains.
 MAX_PAYLOAD_BYTES = 1 << 30
 LINE_ONLY = "the antennas must stand in a straight line; Kraken's usual circle gives wrong bearings"
+SYNC_WORD = bytes.fromhex("5ab9f72b")
 
-_SYNC_WORD = bytes.fromhex("5ab9f72b")
 _FIELDS = struct.Struct("<4xI20xI8xQ8xQI4xQ4xI12xII128xII4xI")  # Those of `Frame`, in its order.
 _CF32 = SampleType.named("cf32_le")
 
@@ -40,7 +40,7 @@ class Frame:
 
     @classmethod
     def parse(cls, header: bytes) -> "Frame":
-        if not header.startswith(_SYNC_WORD):
+        if not header.startswith(SYNC_WORD):
             raise ValueError("a frame does not begin with Kraken's sync word")
         frame = cls(*_FIELDS.unpack_from(header))
         if frame.elements > MAX_CHANNELS or frame.payload_bytes > MAX_PAYLOAD_BYTES:
@@ -59,9 +59,16 @@ class Frame:
         aligned = self.delays_aligned and self.phases_aligned
         return bool(self.frame_type == 0 and aligned and not self.noise_source_on and self.snapshots and self.elements)
 
+    @property
+    def clipped_channels(self) -> list[int]:
+        """Those whose converter overloaded. Filtering and calibration leave no sign of it in the samples."""
+        return [channel for channel in range(self.elements) if self.clipped_mask >> channel & 1]
+
     def segment(self, samples: Samples) -> Segment:
         tuning = positive(self.sample_rate_hz), positive(self.center_frequency_hz)
-        return Segment(samples, self.number * self.snapshots, self._time_ns(), *tuning)
+        return Segment(
+            samples, self.number * self.snapshots, self._time_ns(), *tuning, clipped=bool(self.clipped_channels)
+        )
 
     def _time_ns(self) -> int | None:
         """The first snapshot's time, to the few ms that the host's stamp allows."""
@@ -74,6 +81,7 @@ class Frame:
 def read_iqf(paths: Sequence[Path]) -> Recording:
     """Read the frames of these files, one after another."""
     segments, notes, skipped = list[Segment](), [LINE_ONLY], 0
+    clipped_channels, dropped, last_number = set[int](), 0, None
     for path in paths:
         region = Region.of_file(path)
         while True:
@@ -82,7 +90,11 @@ def read_iqf(paths: Sequence[Path]) -> Recording:
                 break
             frame = Frame.parse(region.part(0, HEADER_BYTES).read())
             payload = region.part(HEADER_BYTES, frame.payload_bytes)
+            if last_number is not None:
+                dropped += max(frame.number - last_number - 1, 0)
+            last_number = frame.number
             if frame.usable:
+                clipped_channels.update(frame.clipped_channels)
                 samples = stored(payload, _CF32.size, _CF32.decode, frame.elements, frame.snapshots)
                 segments.append(frame.segment(samples))
                 if samples.snapshots < frame.snapshots:
@@ -90,12 +102,30 @@ def read_iqf(paths: Sequence[Path]) -> Recording:
             else:
                 skipped += 1
                 segments[-1:] = [replace(segment, end=True) for segment in segments[-1:]]
-            region = region.part(HEADER_BYTES + frame.payload_bytes)
-            if region.part(0, len(_SYNC_WORD)).read() != _SYNC_WORD:  # The stock recorder pads its files with zeros.
+            region = _after_padding(region.part(HEADER_BYTES + frame.payload_bytes))
+            if not SYNC_WORD.startswith(region.part(0, len(SYNC_WORD)).read()):
+                notes.append(f"damaged: the last {region.size:,} bytes of {path.name} begin no frame, and are left out")
+                break
+            if not region.size:
                 break
     if skipped and not segments:
         raise ValueError("it holds only calibration, dummy or unsynchronised frames; record once the Kraken has locked")
     if skipped:
         notes.append(f"calibration, dummy or unsynchronised frames skipped: {skipped}")
+    if dropped:
+        notes.append(f"frames missing between these: {dropped:,}")
+    if clipped_channels:
+        notes.append(f"channels {sorted(clipped_channels)} clip in some frames; lower the Kraken's gain")
     name = paths[0].name if len(paths) == 1 else f"{paths[0].name} to {paths[-1].name}"
     return Recording(name, "KrakenSDR frames", segments, notes)
+
+
+def _after_padding(region: Region) -> Region:
+    """Pass over the zeros with which the stock recorder pads a frame. They lie between frames if files were joined."""
+    size = len(SYNC_WORD)  # Mostly there are none.
+    while piece := region.part(0, size).read():
+        rest = piece.lstrip(b"\0")
+        region, size = region.part(len(piece) - len(rest)), COPY_BYTES
+        if rest:
+            break
+    return region
