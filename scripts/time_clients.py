@@ -101,7 +101,8 @@ def gnuradio(context, elements, snapshots):
 
 
 def kraken(context):
-    frame, frames, seconds = kraken_frame(scene(5, 1 << 18), 0), 50, []
+    samples, frames, seconds = scene(5, 1 << 18), 50, []
+    frame, load = kraken_frame(samples, 0), b"".join(kraken_frame(samples, number) for number in range(frames))
     for ours in True, False:
         (sink, target), port = bound(context, zmq.PULL), free_port()
         command = "bridge", "kraken", "127.0.0.1", "--port", port, "--to", target
@@ -110,7 +111,7 @@ def kraken(context):
             started(*command, **QUIET) if ours else bare(BARE_DOWNLOAD, port, target, len(frame)) as process,
             server.accept()[0] as link,
         ):
-            feed = partial(link.sendall, frame * frames)
+            feed = partial(link.sendall, load)
             seconds += [*processor_s([process], partial(through, sink, frames * (len(frame) - 1024), feed))]
     report("`bridge kraken`", *seconds, frames * len(frame) / 1e6, "MB/s")
 
@@ -118,15 +119,15 @@ def kraken(context):
 def soapy(snapshots):
     """In one process and with no socket, beside the stand-in's own reads and the transposition that they need."""
     sys.modules["SoapySDR"] = soapy_stand_in
-    from doastream.clients.bridges.reconnect import RadioLost
+    from doastream.clients.bridges.relay import RadioLost, Relay
     from doastream.clients.bridges.soapy import Receiver, receive
 
     samples, reads = np.ascontiguousarray(scene(4, snapshots)), (1 << 24) // snapshots
-    script = [(samples, 1000 * snapshots * read) for read in range(reads)]
+    script = [(samples, 1000 * snapshots * read) for read in range(reads)] + [soapy_stand_in.SOAPY_SDR_STREAM_ERROR] * 2
 
     def ours():
         with contextlib.suppress(RadioLost):
-            receive(lambda block: block.encode(), "s", Receiver("", None, 1e6, 1e9))
+            receive(Relay(lambda block: block.encode(), "s", "s"), Receiver("", None, 1e6, 1e9))
 
     def floor():
         device, buffers = soapy_stand_in.Device(""), np.empty_like(samples)

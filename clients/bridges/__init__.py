@@ -1,1 +1,1 @@
-"""Live radios. Each module speaks one radio's protocol and hands blocks to a sender; `reconnect` keeps it going."""
+"""Live radios. A module speaks one radio's protocol and hands blocks to a `Relay`, which keeps it going."""

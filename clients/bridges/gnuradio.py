@@ -9,8 +9,9 @@ import numpy as np
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
-from doastream.clients.bridges.outbox import Outbox, Send
-from doastream.clients.bridges.reconnect import RadioLost, tell
+from doastream.clients.bridges.outbox import Outbox
+from doastream.clients.bridges.relay import RadioLost, Relay
+from doastream.clients.bridges.tcp_link import CONNECT_S, KEEPALIVE_IDLE_S, KEEPALIVE_INTERVAL_S, KEEPALIVE_PROBES
 from doastream.clients.files import pmt
 from doastream.clients.files.sample_types import SampleType
 from doastream.clients.files.timeline import Timeline, positive
@@ -20,14 +21,15 @@ from doastream.service.multipart import READABLE, can, receive
 _TAG_MAGIC = bytes.fromhex("f05f01")  # With the header's version.
 _OPENING_MESSAGES = 3
 _POLL_MS = 100
-_SILENCE_S = 5.0
 _SOCKET_OPTIONS = {
     zmq.LINGER: 0,
     zmq.MAXMSGSIZE: MAX_FRAME_BYTES,
     zmq.RECONNECT_IVL: 3 * _POLL_MS,  # So that a disconnection is seen before the next flowgraph's samples arrive.
-    zmq.TCP_KEEPALIVE: 1,  # A host that loses power closes no connection.
-    zmq.TCP_KEEPALIVE_IDLE: 5,
-    zmq.TCP_KEEPALIVE_INTVL: 1,
+    zmq.CONNECT_TIMEOUT: round(1000 * CONNECT_S),  # Or the kernel's retries grow a minute apart while a host is off.
+    zmq.TCP_KEEPALIVE: 1,
+    zmq.TCP_KEEPALIVE_IDLE: KEEPALIVE_IDLE_S,
+    zmq.TCP_KEEPALIVE_INTVL: KEEPALIVE_INTERVAL_S,
+    zmq.TCP_KEEPALIVE_CNT: KEEPALIVE_PROBES,
 }
 
 
@@ -38,12 +40,12 @@ class Message:
     payload: memoryview
 
     @classmethod
-    def parse(cls, frame: memoryview, *, surely_tagged: bool) -> "Message":
+    def parse(cls, frame: memoryview, snapshot_bytes: int, *, surely_tagged: bool) -> "Message":
         if frame[: len(_TAG_MAGIC)] == _TAG_MAGIC:
             try:
                 return cls._parse_tagged(frame)
             except ValueError:
-                if surely_tagged or len(frame) % 2:  # Otherwise these are samples that happen to begin like a header.
+                if surely_tagged or len(frame) % snapshot_bytes:  # Otherwise samples happen to begin like a header.
                     raise
         return cls(None, {}, frame)
 
@@ -65,14 +67,14 @@ class Flowgraph:
 
     def __init__(
         self,
-        send: Send,
-        stream: str,
+        relay: Relay,
         elements: int,
         kind: SampleType,
         sample_rate_hz: float | None = None,
         center_frequency_hz: float | None = None,
     ) -> None:
-        self.outbox = Outbox(send, stream, sample_rate_hz, center_frequency_hz, kind.full_scale)
+        self.relay = relay
+        self.outbox = Outbox(relay, sample_rate_hz, center_frequency_hz, kind.full_scale)
         self._elements, self._kind, self._given_rate_hz = elements, kind, sample_rate_hz
         self._last: range | None = None  # The offsets of the last tagged message's items.
         self._started = False
@@ -83,12 +85,13 @@ class Flowgraph:
         return self._last is not None
 
     def take(self, frames: Sequence[Frame]) -> None:
-        try:
-            message = Message.parse(memoryview(frames[-1]), surely_tagged=self.tagged)
-        except ValueError as error:
-            tell("dropped a message, whose samples will count as lost: %s", error)
-            return
         snapshot_bytes = self._elements * self._kind.size
+        try:
+            message = Message.parse(memoryview(frames[-1]), snapshot_bytes, surely_tagged=self.tagged)
+        except ValueError as error:
+            self.relay.count("unreadable messages dropped")
+            self.relay.trouble(f"dropped a message: {error}")
+            return
         if len(message.payload) % snapshot_bytes:
             raise ValueError(
                 f"GNU Radio sent {len(message.payload)} bytes, which are not whole snapshots of {self._elements} "
@@ -97,7 +100,9 @@ class Flowgraph:
         items = self._kind.decode(np.frombuffer(message.payload, np.uint8).reshape(-1, snapshot_bytes))
         if message.offset is None:
             self._last = None
+            self.relay.description = "samples; without Pass Tags, lost ones cannot be noticed"
         else:
+            self.relay.description = "samples and tags"
             self._follow(range(message.offset, message.offset + len(items)))
         start = 0
         for offset, tags in sorted(message.tags.items()):
@@ -137,22 +142,22 @@ class Flowgraph:
         timeline = self.outbox.timeline
         if (device_ns := pmt.time_ns(tags.get("rx_time"))) is not None:
             if not opening and not timeline.has_clock:
-                tell(
-                    "the radio overflowed or retuned; with no earlier rx_time and rate, it counts as one lost snapshot"
-                )
+                self.relay.count("overflows or retunes with no earlier rx_time, each counted as one lost snapshot")
                 timeline.skip_unknown()
             if lost := timeline.stamp(device_ns):
-                tell("the radio overflowed and lost %d snapshots", lost)
+                self.relay.count("snapshots that the radio lost in overflows", lost)
         timeline.set_rate(self._given_rate_hz or positive(tags.get("rx_rate")))
         self.outbox.center_frequency_hz = positive(tags.get("rx_freq")) or self.outbox.center_frequency_hz
 
 
 def listen(flowgraph: Flowgraph, endpoint: str, *, push: bool, key: str | None) -> NoReturn:
     """Feed the flowgraph's messages to `flowgraph` until the sink disconnects, then raise RadioLost."""
+    flowgraph.relay.silence_advice = f"is the flowgraph running, with this address{' and key' * bool(key)}?"
     socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PULL if push else zmq.SUB)
     with socket:
         for option, value in _SOCKET_OPTIONS.items():
             socket.set(option, value)
+        socket.ipv6 = "[" in endpoint
         if not push:
             socket.subscribe(key or "")
         with socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED) as monitor:
@@ -160,34 +165,34 @@ def listen(flowgraph: Flowgraph, endpoint: str, *, push: bool, key: str | None) 
                 socket.connect(endpoint)
             except zmq.ZMQError as error:
                 raise ValueError(f"{endpoint!r} is not an address like tcp://127.0.0.1:5600") from error
-            _relay(flowgraph, socket, monitor, endpoint, key)
+            _take_messages(flowgraph, socket, monitor, key)
 
 
-def _relay(
-    flowgraph: Flowgraph, socket: zmq.Socket[bytes], monitor: zmq.Socket[bytes], endpoint: str, key: str | None
+def _take_messages(
+    flowgraph: Flowgraph, socket: zmq.Socket[bytes], monitor: zmq.Socket[bytes], key: str | None
 ) -> NoReturn:
-    heard_at, agreed, announced = time.monotonic(), False, False
+    checked_at, agreed, gone = time.monotonic(), False, False
     while True:
-        if not can(socket, READABLE):
+        if not (waiting := can(socket, READABLE)):
             flowgraph.outbox.flush()
-            if socket.poll(_POLL_MS):
-                continue
+            waiting = bool(socket.poll(_POLL_MS))
+        # Also while busy: a flowgraph that restarted while the service was away leaves no pause in the queue.
+        if not waiting or time.monotonic() - checked_at >= _POLL_MS / 1000:
+            checked_at = time.monotonic()
             while monitor.poll(0):
-                if recv_monitor_message(monitor)["event"] != zmq.EVENT_DISCONNECTED:
-                    agreed = True
+                if recv_monitor_message(monitor)["event"] == zmq.EVENT_DISCONNECTED:
+                    gone = True
                     continue
-                flowgraph.disconnected()
-                if agreed:
-                    raise RadioLost("the flowgraph stopped")
-                raise RadioLost("it is another kind of sink; --push is for a PUSH Sink only")
-            if time.monotonic() - heard_at > _SILENCE_S:
-                tell("%s: no samples; is the flowgraph running, with this address%s?", endpoint, " and key" * bool(key))
-            continue
-        frames = receive(socket)
-        if key is None or frames[0].buffer == key.encode():  # A subscription matches by prefix: ch1 admits ch10.
-            flowgraph.take(frames)
-            heard_at = time.monotonic()
-            if not announced:
-                announced = True
-                advice = "" if flowgraph.tagged else "; without Pass Tags, lost samples cannot be noticed"
-                tell("%s: receiving%s", endpoint, advice)
+                if gone:
+                    flowgraph.disconnected()
+                    flowgraph.relay.tell("the flowgraph stopped, and is back")
+                agreed, gone = True, False
+        if waiting:
+            frames = receive(socket)
+            if key is None or frames[0].buffer == key.encode():  # A subscription matches by prefix: ch1 admits ch10.
+                flowgraph.take(frames)
+        elif gone and not can(socket, READABLE):
+            flowgraph.disconnected()
+            raise RadioLost(
+                "the flowgraph stopped" if agreed else "it is another kind of sink; --push is for a PUSH Sink only"
+            )

@@ -1,59 +1,41 @@
-"""KrakenSDR's IQ server: plain TCP, one frame for each request."""
+"""Finds a KrakenSDR's IQ server, and tells from its first bytes which generation of the firmware it is."""
 
 import socket
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import NoReturn
 
-import numpy as np
-from msgspec.structs import replace
+from doastream.clients.bridges import heimdall_v1, heimdall_v2
+from doastream.clients.bridges.relay import RadioLost, Relay
+from doastream.clients.bridges.tcp_link import TcpLink
+from doastream.clients.files.kraken import SYNC_WORD
 
-from doastream.clients.bridges.outbox import Send
-from doastream.clients.bridges.reconnect import RadioLost, tell
-from doastream.clients.files.kraken import HEADER_BYTES, Frame
-from doastream.clients.files.sample_types import CF32
-from doastream.clients.files.samples import in_memory
-from doastream.service.messages.block import Block
-
-SILENCE_S = 30.0  # A decimated frame can take many seconds to fill.
+PORTS = heimdall_v1.PORT, heimdall_v2.PORT
 
 
-def download(send: Send, stream: str, host: str, port: int) -> NoReturn:
-    """Forward the usable frames until the server goes away, then raise RadioLost."""
-    last: Block | None = None
-    for frame, payload in _frames(host, port):
-        if not frame.usable:
-            tell("skipping frames while the Kraken calibrates or synchronises")
-            if last is not None:
-                send(_end_after(last))
-            last = None
+def download(relay: Relay, host: str, ports: Sequence[int], sample_rate_hz: float | None = None) -> NoReturn:
+    """Forward from the first of these ports that has a Kraken, until it goes away. Then raise RadioLost."""
+    problems = []
+    for port in ports:
+        try:
+            link = TcpLink(host, port)
+        except socket.gaierror as error:
+            raise RadioLost(f"the name cannot be found ({error.strerror})") from error
+        except OSError as error:
+            problems.append(f"port {port}: {error.strerror or error}")
             continue
-        if last is None:
-            tell("receiving %d channels", frame.elements)
-        if clipped := [channel for channel in range(frame.elements) if frame.clipped_mask >> channel & 1]:
-            tell("channels %s clip; lower the Kraken's gain", clipped)
-        samples = in_memory(np.frombuffer(payload, CF32).reshape(frame.elements, -1).T)
-        for last in frame.segment(samples).blocks(stream):
-            send(last)
-    raise RadioLost("the IQ server closed the connection")
-
-
-def _frames(host: str, port: int) -> Iterator[tuple[Frame, bytes]]:
-    try:
-        with socket.create_connection((host, port), timeout=SILENCE_S) as server, server.makefile("rb") as incoming:
-            server.sendall(b"streaming")
-            while len(header := incoming.read(HEADER_BYTES)) == HEADER_BYTES:
-                frame = Frame.parse(header)
-                if len(payload := incoming.read(frame.payload_bytes)) < frame.payload_bytes:
-                    return
-                with suppress(OSError):  # The next read tells of a closed connection, and this frame is still good.
-                    server.sendall(b"IQDownload")  # Before forwarding, so that the next frame is not dropped meanwhile.
-                yield frame, payload
-    except (OSError, ValueError) as error:
-        raise RadioLost(f"{error} (is Heimdall running there, with out_data_iface_type = eth?)") from error
-
-
-def _end_after(block: Block) -> Block:
-    """Return the empty block which says that the jump to come is a pause, and not loss."""
-    header = replace(block.header, sample_index=block.header.sample_index + block.snapshots, time_ns=None, end=True)
-    return Block(block.stream, header, block.samples[:0])
+        with link:
+            link.ask(b"streaming")  # The first generation waits for this, and the second never reads it.
+            try:
+                opening = link.peek(len(SYNC_WORD))
+            except RadioLost as error:
+                problems.append(f"port {port}: {error}")
+                continue
+            if opening == SYNC_WORD:
+                heimdall_v1.forward_frames(relay, link)
+            if opening == heimdall_v2.MAGIC:
+                heimdall_v2.forward_packets(relay, link, sample_rate_hz or heimdall_v2.SAMPLE_RATE_HZ)
+            problems.append(f"port {port}: what answers does not begin with Kraken's sync word")
+    raise RadioLost(
+        f"{'; '.join(problems)} (is Heimdall running there? "
+        "Its first generation needs out_data_iface_type = eth, and takes only one client)"
+    )

@@ -1,20 +1,17 @@
 """Gathers a radio's many small reads into blocks, which cost the service far less than a message each."""
 
 import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from doastream.clients.bridges.relay import Relay
 from doastream.clients.files.recording import BLOCK_BYTES, Segment
 from doastream.clients.files.samples import in_memory
 from doastream.clients.files.timeline import Timeline
-from doastream.service.messages.block import Block
 
 MAX_DELAY_S = 0.002
-
-Send = Callable[[Block], None]
 
 
 class Outbox:
@@ -22,15 +19,14 @@ class Outbox:
 
     def __init__(
         self,
-        send: Send,
-        stream: str,
+        relay: Relay,
         sample_rate_hz: float | None,
         center_frequency_hz: float | None,
         full_scale: float | None = None,
     ) -> None:
         self.timeline = Timeline(sample_rate_hz)
         self.center_frequency_hz = center_frequency_hz
-        self._send, self._stream, self._full_scale = send, stream, full_scale
+        self._relay, self._full_scale = relay, full_scale
         self._pieces: list[NDArray[Any]] = []
         self._bytes = 0
         self._start = self._stop = self._place()
@@ -58,8 +54,7 @@ class Outbox:
         samples = in_memory(np.concatenate(self._pieces), self._full_scale)
         self._pieces, self._bytes = [], 0
         index, rate_hz, frequency_hz = self._start
-        for block in Segment(samples, index, self._start_ns, rate_hz, frequency_hz).blocks(self._stream):
-            self._send(block)
+        self._relay.forward(Segment(samples, index, self._start_ns, rate_hz, frequency_hz))
         self._sent_at = time.monotonic()
 
     def _place(self) -> tuple[int, float | None, float | None]:

@@ -12,7 +12,7 @@ opened = []
 
 
 def errToStr(code):
-    return f"error {code}"
+    return {-1: "TIMEOUT", -2: "STREAM_ERROR", -3: "CORRUPTION", -4: "OVERFLOW"}.get(code, "UNKNOWN")
 
 
 class Device:
@@ -22,6 +22,7 @@ class Device:
             raise RuntimeError("SoapySDR::Device::make() no match")
         self.timed = any(isinstance(step, tuple) and step[1] is not None for step in self.script)
         self.calls, self.rates, self.frequencies, self.gains, self.automatic = [], {}, {}, {}, {}
+        self.steps = iter(self.script)
         opened.append(self)
 
     def getNumChannels(self, direction):
@@ -63,7 +64,7 @@ class Device:
         return 0 if bool(in_future) == self.timed else SOAPY_SDR_STREAM_ERROR  # As a multi-channel USRP does.
 
     def readStream(self, stream, buffers, count, flags=0, timeoutUs=100000):
-        step = self.script.pop(0) if self.script else SOAPY_SDR_TIMEOUT
+        step = next(self.steps, SOAPY_SDR_TIMEOUT)
         if isinstance(step, int):
             return SimpleNamespace(ret=step, flags=0, timeNs=0)
         samples, time_ns = step

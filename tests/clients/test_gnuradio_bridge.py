@@ -3,6 +3,8 @@ import os
 import shutil
 import struct
 import subprocess
+import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from doastream.clients.bridges.gnuradio import Flowgraph, listen
-from doastream.clients.bridges.reconnect import RadioLost
+from doastream.clients.bridges.relay import RadioLost, Relay
 from doastream.clients.files.sample_types import SampleType
 from tests.clients.captures import START_S, joined, opened, pmt, runs, scene
 from tests.running import eventually, free_port, running, started
@@ -58,7 +60,7 @@ def message(offset, x, tags=()):
 
 def bridged(*messages, elements=4, **given):
     blocks = []
-    flowgraph = Flowgraph(blocks.append, "radio", elements, SampleType.named("cf32_le"), **given)
+    flowgraph = Flowgraph(Relay(blocks.append, "radio", "sink"), elements, SampleType.named("cf32_le"), **given)
     for frames in messages:
         flowgraph.take(frames) if frames else flowgraph.disconnected()
     flowgraph.outbox.flush()
@@ -117,6 +119,53 @@ def test_an_unreadable_tag_costs_only_its_message():
     assert runs(blocks) == [(0, 10), (20, 30)]
 
 
+@pytest.mark.parametrize("key", ["odd", "even"])
+def test_messages_that_are_all_unreadable_are_counted_and_not_said_to_be_received(caplog, key):
+    relay = Relay([].append, "radio", "sink")
+    flowgraph = Flowgraph(relay, 4, SampleType.named("cf32_le"))
+    for offset in (0, 10, 20):
+        flowgraph.take(message(offset, X[:, :10], [(offset, key, b"\x7f")]))
+
+    assert relay.counts == {"unreadable messages dropped": 3}
+    assert [line.startswith("sink: dropped a message") for line in caplog.messages] == [True]
+
+
+def test_an_untagged_flowgraph_that_restarts_behind_a_full_queue_breaks_the_run():
+    indices, frame = [], X[:, :10].T.tobytes()
+    with zmq.Context() as context, contextlib.ExitStack() as stack:
+        address = f"tcp://127.0.0.1:{free_port()}"
+
+        def start_flowgraph():
+            sink = stack.enter_context(context.socket(zmq.PUSH))
+            sink.linger, sink.sndtimeo = 0, 60_000
+
+            def bound():
+                with contextlib.suppress(zmq.ZMQError):  # The last sink's port is freed in the background.
+                    return sink.bind(address)
+
+            eventually(bound)
+            sinks.append(sink)
+
+        def slow_service(block):
+            indices.append(block.header.sample_index)
+            if len(indices) == 1:
+                stack.close()
+                start_flowgraph()
+            if indices.count(0) == 2 or len(indices) > 50:
+                raise KeyboardInterrupt
+            sinks[-1].send(frame)  # The bridge never finds its queue empty.
+            time.sleep(0.02)
+
+        sinks = []
+        start_flowgraph()
+        threading.Thread(target=sinks[0].send, args=[frame]).start()
+        flowgraph = Flowgraph(Relay(slow_service, "radio", "sink"), 4, SampleType.named("cf32_le"))
+        with pytest.raises(KeyboardInterrupt):
+            listen(flowgraph, address, push=True, key=None)
+
+    assert indices.count(0) == 2
+
+
 def test_samples_that_begin_like_a_tag_header_are_samples():
     payload = bytes.fromhex("f05f013f") + X.T.tobytes()[4:]
     assert joined(bridged([payload])).T.tobytes() == payload
@@ -143,7 +192,7 @@ def test_a_damaged_header_is_dropped_or_refused(at, junk):
 def test_the_wrong_kind_of_sink_is_named():
     with zmq.Context() as context, context.socket(zmq.PUSH) as sink:
         port = sink.bind_to_random_port("tcp://127.0.0.1")
-        flowgraph = Flowgraph([].append, "radio", 4, SampleType.named("cf32_le"))
+        flowgraph = Flowgraph(Relay([].append, "radio", "sink"), 4, SampleType.named("cf32_le"))
         with pytest.raises(RadioLost, match="--push"):
             listen(flowgraph, f"tcp://127.0.0.1:{port}", push=False, key=None)
 

@@ -1,40 +1,28 @@
-"""The bridge against a stand-in for Heimdall's IQ server."""
-
-import contextlib
-import socket
-import threading
+"""The bridge against a stand-in for the IQ server of KrakenSDR's first generation."""
 
 import numpy as np
 import pytest
 
 from doastream.clients.bridges.kraken import download
-from doastream.clients.bridges.reconnect import RadioLost
+from doastream.clients.bridges.relay import RadioLost, Relay
+from doastream.dsp.flags import Flag
 from doastream.service.pipeline.reducer import Reducer
 from doastream.service.pipeline.settings import PipelineSettings
 from tests.clients.bridging import bridge_output
 from tests.clients.captures import joined, kraken_frame, places, runs, scene
+from tests.clients.kraken_stand_in import heimdall
 
 X = scene(5, 3000)
 NOISE_SOURCE = np.ones((5, 64), np.complex64)
+STALE = "stale frames skipped on joining"
 
 
-@contextlib.contextmanager
-def heimdall(*connections):
-    """Serve a list of frames to each client in turn. Like the real server, hang up on any inexact request."""
-
-    def serve():
-        for frames in connections:
-            with listener.accept()[0] as client:
-                for index, frame in enumerate(frames):
-                    if client.recv(1024) != (b"IQDownload" if index else b"streaming"):
-                        break
-                    client.sendall(frame)
-                client.shutdown(socket.SHUT_WR)
-                client.recv(1024)  # Closing on an unread request would reset the connection.
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=serve, daemon=True).start()
-        yield listener.getsockname()[1]
+def bridged(frames, ending="closed"):
+    blocks = []
+    relay = Relay(blocks.append, "kraken", "kraken")
+    with heimdall(frames) as port, pytest.raises(RadioLost, match=ending):
+        download(relay, "127.0.0.1", [port])
+    return blocks, relay.counts
 
 
 def test_calibration_is_skipped_and_only_dropped_frames_count_as_loss(caplog):
@@ -47,26 +35,42 @@ def test_calibration_is_skipped_and_only_dropped_frames_count_as_loss(caplog):
         kraken_frame(X[:, 1000:2000], 5, clipped=0b10010),
         kraken_frame(X[:, 2000:], 8),
     ]
-    blocks = []
-    with heimdall(frames) as port, pytest.raises(RadioLost, match="closed"):
-        download(blocks.append, "kraken", "127.0.0.1", port)
+    blocks, counts = bridged(frames)
 
     np.testing.assert_array_equal(joined(blocks), X)
     assert places(blocks) == [(1000, 1000, False), (2000, 0, True), (5000, 1000, False), (8000, 1000, False)]
     reducer = Reducer(PipelineSettings())
-    assert [hop.header.center_frequency_hz for block in blocks for hop in reducer.push(block)] == [433e6] * 2
+    hops = [hop.header for block in blocks for hop in reducer.push(block)]
+    assert [(hop.center_frequency_hz, Flag.CLIPPING in hop.flags) for hop in hops] == [(433e6, False), (433e6, True)]
+    assert counts == {"calibration, dummy or unsynchronised frames skipped": 4, "frames that the Kraken dropped": 2}
     assert reducer.counters()["kraken"].snapshots_lost == 2000
     assert "channels [1, 4] clip" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("numbers", "forwarded"),
+    [
+        ([7, 8, 5000, 5001], [5000, 5001]),
+        ([7, 90, 5000, 5001], [5000, 5001]),
+        ([7, 4999, 5000, 5001], [4999, 5000, 5001]),
+        ([7, 8, 9, 10], [7, 8, 9, 10]),
+        ([7, 8], []),
+    ],
+)
+def test_frames_that_waited_in_the_firmware_are_neither_forwarded_nor_loss(numbers, forwarded):
+    blocks, counts = bridged([kraken_frame(X[:, :1000], number) for number in numbers])
+
+    assert places(blocks) == [(1000 * number, 1000, False) for number in forwarded]
+    assert counts.total() == counts[STALE] == len(numbers) - len(forwarded)
+
+
 def test_another_kind_of_server_is_named():
-    with heimdall([b"HTTP/1.1 400".ljust(1024)]) as port, pytest.raises(RadioLost, match="sync word"):
-        download([].append, "kraken", "127.0.0.1", port)
+    assert bridged([b"HTTP/1.1 400".ljust(1024)], ending="sync word") == ([], {})
 
 
 def test_the_command_reconnects_after_half_a_frame():
-    first, second = kraken_frame(X[:, :1000], 0), kraken_frame(X[:, 1000:2000], 1)
-    with heimdall([first, second[:5000]], [kraken_frame(X[:, 2000:], 2)]) as port:
-        blocks = bridge_output(2000, "kraken", "127.0.0.1", "--port", port)
+    frames = [kraken_frame(X[:, :1000], number) for number in range(21)]
+    with heimdall([*frames[:3], frames[3][:5000]], [frames[4], frames[5], frames[20]]) as port:
+        blocks = bridge_output(4000, "kraken", "127.0.0.1", "--port", port)
 
-    assert runs(blocks) == [(0, 1000), (2000, 3000)]
+    assert runs(blocks) == [(0, 3000), (20_000, 21_000)]
