@@ -10,6 +10,7 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from doastream.service.addresses import split_address
+from doastream.service.keepalive import ZMQ_KEEPALIVE
 from doastream.service.keys import use_client_keys
 
 WATCHED = zmq.EVENT_CONNECTED | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
@@ -30,6 +31,7 @@ class Connection:
         if not wait_s >= 0:
             raise ValueError(f"the time to wait is 0 or more seconds, got {wait_s}")
         self.endpoint, self._wait_s = endpoint, wait_s
+        self.breaks = 0  # How often the service has gone away. `is_up` brings this up to date.
         self._connected = self._refused = False
         self._descriptor = -1
         self._context = zmq.Context()
@@ -37,6 +39,8 @@ class Connection:
         self._events = self.socket.get_monitor_socket(WATCHED)
         try:
             self.socket.hwm = queue_messages
+            for name, value in ZMQ_KEEPALIVE.items():
+                setattr(self.socket, name, value)
             self.socket.ipv6 = endpoint.startswith("tcp://") and ":" in split_address(endpoint)[0]
             use_client_keys(self.socket, endpoint, keys)
             self.socket.connect(endpoint)
@@ -111,5 +115,6 @@ class Connection:
         if event == zmq.EVENT_CONNECTED:
             self._descriptor = int(value)
         else:
+            self.breaks += event == zmq.EVENT_DISCONNECTED and self._connected
             self._refused = event == zmq.EVENT_DISCONNECTED and not self._connected
             self._connected = event == zmq.EVENT_HANDSHAKE_SUCCEEDED
