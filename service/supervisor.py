@@ -4,12 +4,14 @@ import contextlib
 import logging
 import os
 import select
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from types import TracebackType
 from typing import Self
 
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 
 FIRST_BACKOFF_S, LONGEST_BACKOFF_S = 0.1, 10.0
 STEADY_S = 10.0  # A child that ran this long was not crashing on start, so its back-off begins again.
+MOST_FALSE_STARTS = 5  # Of one process, before the service has ever been ready.
 IMPORT_S = 60.0  # Allowed before the first heartbeat.
 
 
@@ -54,7 +57,7 @@ class Child:
             news = b""
         if not news:
             code = self.reap(STOP_GRACE_S)
-            return self.failure or (f"was killed by signal {-code}" if code < 0 else f"exited with code {code}")
+            return self.failure or _describe_exit(code)
         beats, _, failure = news.partition(FAILED)
         self.ready |= READY in beats
         self.failure += failure.decode(errors="replace")
@@ -68,6 +71,17 @@ class Child:
         self.process.kill()
         self.socket.close()
         return self.process.wait()
+
+
+def _describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    cause = ", as when the machine runs out of memory" if -code == signal.SIGKILL else ""
+    return f"was killed by signal {-code} ({signal.strsignal(-code)}){cause}"
+
+
+def _log_restart(child: Child, ending: str) -> None:
+    log.error("Restarting the %s process: %s", child.name, ending if child.failure else f"it {ending}")
 
 
 class Supervisor:
@@ -99,15 +113,20 @@ class Supervisor:
         self._cleanup.close()
 
     def _wait_until_ready(self) -> None:
+        false_starts: Counter[str] = Counter()
         while not ((api := self._children.get("api")) and api.ready):
             for child, ending in self._turn():
                 if child.process.returncode > 0:  # Starting it again would only fail again.
                     raise OSError(child.failure or f"the {child.name} process {ending} before the service was ready")
+                false_starts[child.name] += 1
+                if false_starts[child.name] == MOST_FALSE_STARTS:
+                    raise OSError(f"the {child.name} process did not start in {MOST_FALSE_STARTS} tries: it {ending}")
+                _log_restart(child, ending)
 
     def _watch(self) -> None:
         while not self._stopping.is_set():
             for child, ending in self._turn():
-                log.error("Restarting the %s process: %s", child.name, ending if child.failure else f"it {ending}")
+                _log_restart(child, ending)
 
     def _turn(self) -> list[tuple[Child, str]]:
         """Start what is due, wait briefly for news, and return the children that have ended."""

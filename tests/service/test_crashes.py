@@ -1,6 +1,7 @@
 """The supervised service, while its processes are killed, frozen and flooded."""
 
 import itertools
+import os
 import shutil
 import signal
 import subprocess
@@ -13,7 +14,7 @@ import pytest
 
 from doastream.service import supervisor
 from doastream.service.settings import ServiceSettings
-from tests.running import eventually, running
+from tests.running import Service, eventually, running, started
 from tests.service.radio import ANGLES_DEG, HOP, Radio, angles_of
 
 RIGHT = pytest.approx(ANGLES_DEG, abs=0.1)
@@ -121,7 +122,7 @@ def test_a_frozen_worker_is_reported_and_replaced(service):
     radio.measure()
     worker.suspend()
     assert service.client.get("/readyz").status_code == 503
-    assert service.get(radio.path("doa"))["stale"]
+    eventually(lambda: service.get(radio.path("doa"))["stale"])
     assert angles_of(fresh_estimate(radio)) == RIGHT
     assert gone(worker)
 
@@ -170,3 +171,15 @@ def test_a_process_that_hangs_on_its_own_ends_itself_and_says_where():
     ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
     assert ended.returncode == 1
     assert "line 3" in ended.stderr
+
+
+def test_a_child_that_keeps_crashing_at_the_start_is_named_and_ends_the_service(tmp_path):
+    crash = "import os, sys\nif sys.orig_argv[-1] == 'worker': os.kill(os.getpid(), 11)\n"
+    (tmp_path / "sitecustomize.py").write_text(crash)
+    path = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    options = {"env": path, "cwd": tmp_path, "stderr": subprocess.PIPE, "text": True}
+    with Service() as service, started("serve", *service.flags, "--no-save-state", **options) as serve:
+        complaint = serve.communicate(timeout=120)[1]
+    assert serve.returncode == 1
+    assert complaint.count("Restarting the worker process: it was killed by signal 11 (Segmentation fault)") == 4
+    assert "the worker process did not start in 5 tries" in complaint
