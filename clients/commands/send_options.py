@@ -48,6 +48,8 @@ class SendOptions:
             from doastream.service.settings import load_settings
 
             settings = load_settings(self.config, hop=self.hop).pipeline
-        sender = Sender(self.to, stream, wait_s=self.wait_s, keys=self.keys, reduce=settings, threads=self.threads)
+        sender = Sender(
+            self.to, stream, wait_s=self.wait_s, keys=self.keys, reduce=settings, threads=self.threads, lossless=True
+        )
         threadpool_limits(1)  # Now that BLAS is loaded. Its threads would only spin on matrices this small.
         return sender
