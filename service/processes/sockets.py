@@ -9,21 +9,15 @@ from typing import Any, Self
 import zmq
 
 from doastream.service.addresses import is_loopback, reachable, split_address
+from doastream.service.keepalive import ZMQ_KEEPALIVE
 from doastream.service.keys import CLIENT_DOMAIN, INNER_DOMAIN, ServiceKeys
 from doastream.service.multipart import Socket
+from doastream.service.processes.gatekeeper import Gatekeeper
+from doastream.service.processes.peers import Peers
 from doastream.service.settings import ServiceSettings
 
 QUEUED_HOPS = 16  # At each end of the link. The rest wait in a backlog, which counts bytes.
-DEFAULT_OPTIONS = {
-    "linger": 0,
-    "reconnect_ivl": 50,
-    "maxmsgsize": 4 << 20,
-    # Without these, a peer whose machine lost power would count as connected for ever.
-    "tcp_keepalive": 1,
-    "tcp_keepalive_idle": 10,
-    "tcp_keepalive_intvl": 2,
-    "tcp_keepalive_cnt": 5,
-}
+DEFAULT_OPTIONS = {"linger": 0, "reconnect_ivl": 50, "maxmsgsize": 4 << 20} | ZMQ_KEEPALIVE
 
 
 class Sockets:
@@ -31,22 +25,22 @@ class Sockets:
         self._trusted_network = settings.trusted_network
         self._keys = ServiceKeys(settings.keys) if settings.keys else None
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
-        self._authenticator = None
-        if self._keys:
-            from zmq.auth.thread import ThreadAuthenticator  # It imports asyncio, which would slow every start.
-
-            self._authenticator = ThreadAuthenticator(self._context)
-            self._authenticator.start()
-            for domain in (CLIENT_DOMAIN, INNER_DOMAIN):
-                self._authenticator.configure_curve_callback(domain, self._keys)
+        self._gatekeeper = Gatekeeper(self._context, self._keys)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
-        if self._authenticator:
-            self._authenticator.stop()
+        self._gatekeeper.stop()
         self._context.destroy()
+
+    def key_problems(self) -> list[str]:
+        return self._keys.problems() if self._keys else []
+
+    def watch(self, socket: Socket) -> Peers:
+        """Keep count of a socket's peers. Call this before `bind`."""
+        self._gatekeeper.watched.append(peers := Peers(socket))
+        return peers
 
     def open(self, kind: int, **options: Any) -> Socket:
         socket = self._context.socket(kind)
@@ -57,6 +51,8 @@ class Sockets:
     def bind(self, socket: Socket, endpoint: str, flag: str) -> Socket:
         """Bind to the endpoint that the user set with `flag`. Clients' keys open all but those of `--link`."""
         socket.curve_server = False  # Each bind takes the options as they stand.
+        # A domain also shuts out ZeroMQ's oldest protocol, for which a web page's request could pass.
+        socket.zap_domain = (INNER_DOMAIN if flag == "--link" else CLIENT_DOMAIN).encode()
         if endpoint.startswith("tcp://"):
             endpoint = endpoint.replace("//localhost:", "//127.0.0.1:")  # ZeroMQ binds to addresses, not names.
             host, _ = split_address(endpoint)
@@ -66,8 +62,6 @@ class Sockets:
                     "give --keys (see `doastream keygen`), or --trusted-network"
                 )
             socket.ipv6 = ":" in host
-            # A domain also shuts out ZeroMQ's oldest protocol, for which a web page's request could pass.
-            socket.zap_domain = (INNER_DOMAIN if flag == "--link" else CLIENT_DOMAIN).encode()
             if self._keys:
                 socket.curve_secretkey, socket.curve_server = self._keys.secret, True
         try:
