@@ -22,9 +22,10 @@ class Flag(StrEnum):
     DC_OFFSET = "dc_offset"
     MERGED_TRACKS = "merged_tracks"
     CALIBRATION_MISMATCH = "calibration_mismatch"
+    SETTINGS_LOST = "settings_lost"
 
 
-_ROOT_CAUSES = (Flag.CLIPPING, Flag.SMEARED, Flag.CALIBRATION_MISMATCH, Flag.POOR_FIT)
+_ROOT_CAUSES = (Flag.SETTINGS_LOST, Flag.CLIPPING, Flag.SMEARED, Flag.CALIBRATION_MISMATCH, Flag.POOR_FIT)
 
 
 def causes_first(flags: Iterable[Flag]) -> list[Flag]:
@@ -97,5 +98,9 @@ ADVICE: dict[Flag, Advice] = {
     Flag.CALIBRATION_MISMATCH: Advice(
         "The calibration no longer fits: the radio has restarted, or it is tuned elsewhere.",
         "Run `doastream calibrate --update`.",
+    ),
+    Flag.SETTINGS_LOST: Advice(
+        "The saved settings were unreadable, so the stream may lack its channel order, heading or calibration.",
+        "Check the stream's settings, then PATCH them, if only with `{}`.",
     ),
 }

@@ -1,77 +1,75 @@
 """What the worker keeps across restarts: each stream's coupling, and the settings that were changed over HTTP."""
 
+import contextlib
 import fcntl
 import logging
 import os
 import time
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from doastream.service.durable import replace_file, sync
 from doastream.service.messages.rejection import first_problem
 from doastream.service.pipeline.saved_coupling import SavedCoupling
 from doastream.service.pipeline.settings import PipelineSettings, parent_stream
+from doastream.service.processes.saved_settings import Loss, SavedSettings
 
 log = logging.getLogger(__name__)
 
 Saved = TypeVar("Saved", bound=BaseModel)
 
 SETTINGS_FILE = "settings.json"
-
-
-class SavedSettings(BaseModel):
-    v: Literal[1]
-    configured: PipelineSettings  # From flags, variables and the file, at the time.
-    current: PipelineSettings
-
-    def merged_into(self, configured: PipelineSettings) -> PipelineSettings:
-        """Keep each change made over HTTP, unless that field has been configured anew since: the last word wins."""
-        if configured == self.configured:
-            return self.current
-        merged = configured
-        for stream, current in self.current.streams.items():
-            then, now = dict(self.configured.for_stream(stream)), dict(configured.for_stream(stream))
-            patch = {name: value for name, value in current if value != then[name] and now[name] == then[name]}
-            if (now["spacing"], now["spacing_m"]) != (then["spacing"], then["spacing_m"]):
-                patch = {name: value for name, value in patch.items() if name not in ("spacing", "spacing_m")}
-            try:
-                merged = merged.changed(stream, patch) if patch else merged
-            except ValidationError as error:
-                log.warning("Dropped the changes made to %s over HTTP: %s", stream, first_problem(error))
-        return merged.model_copy(update={"number": self.current.number + 1})
+SET_ASIDE = ".unreadable-"
 
 
 class StateFolder:
-    """Files are written by one thread, in order, so that a slow or full disk delays no estimate."""
+    """Couplings are written by one thread, in order, so that a slow or full disk delays no estimate.
+
+    A change that a user asked for reaches the disk before its method returns, or raises OSError.
+    """
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
         self._disk = ThreadPoolExecutor(1)
         self._lock: int | None = None
         self._last_job: Future[None] | None = None
-        self._set_aside: deque[str] = deque(maxlen=10)
-        self._unwritable: str | None = None
+        self._notes: deque[str] = deque(maxlen=10)
+        self._unwritable: dict[str, str] = {}  # By file, until that same file has been written.
+        self._owed: dict[str, SavedCoupling] = {}  # By stream: the couplings whose saving failed.
+        self._loss: Loss | None = None
 
     @property
     def problems(self) -> list[str]:
-        return [*self._set_aside, *filter(None, [self._unwritable])]
+        problems = [*self._notes, *dict.fromkeys(self._unwritable.copy().values())]
+        if self.folder and self._loss:
+            problems.append(
+                f"The settings in {self.folder / self._loss.set_aside_as} were unreadable, so each stream is flagged "
+                "settings_lost until you check its settings and PATCH them, if only with {}. To confirm all streams, "
+                "remove that file and restart"
+            )
+        return problems
 
     @property
     def busy(self) -> bool:
         return bool(self._last_job and not self._last_job.done())
 
+    def doubts(self, stream: str) -> bool:
+        """Tell whether this stream may have had settings that were lost."""
+        return self._loss is not None and parent_stream(stream) not in self._loss.confirmed
+
     def claim(self) -> None:
         """Hold the folder until `close`, or two workers would overwrite each other's files."""
         if not self.folder:
             return
-        try:
+        with contextlib.suppress(OSError), self._writing(""):
             self.folder.mkdir(parents=True, exist_ok=True)
             self._lock = os.open(self.folder, os.O_RDONLY)
-        except OSError as error:
-            self._cannot_write(error)
+        if self._lock is None:
             return
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -82,24 +80,40 @@ class StateFolder:
 
     def load_settings(self, configured: PipelineSettings) -> PipelineSettings:
         saved = self._read(SETTINGS_FILE, SavedSettings)
-        current = saved.merged_into(configured) if saved else configured
-        if saved and saved.configured != configured:
-            self.save_settings(configured, current)
+        self._loss = self._find_loss(saved)
+        if not saved:
+            return configured
+        current, notes = saved.merged_into(configured)
+        for note in notes:
+            self._note(note)
+        if saved.configured != configured:
+            with contextlib.suppress(OSError):  # The old file still holds every change, and the next start merges it.
+                self.save_settings(configured, current)
         if changed := [name for name, own in current.streams.items() if own != configured.for_stream(name)]:
             log.info("Restored the settings that were changed over HTTP for: %s", ", ".join(changed))
         return current
 
-    def save_settings(self, configured: PipelineSettings, current: PipelineSettings) -> None:
-        """Wait for the disk, so that a change which has been confirmed survives a crash."""
-        self._disk.submit(
-            self._write, SETTINGS_FILE, SavedSettings(v=1, configured=configured, current=current)
-        ).result()
+    def save_settings(self, configured: PipelineSettings, current: PipelineSettings, confirmed: str = "") -> None:
+        """Store the settings and, if a stream is named, that someone has confirmed its own."""
+        loss = self._loss
+        if self.folder and loss and loss.set_aside_as == SETTINGS_FILE:  # The unreadable file is still in the way.
+            with self._writing(SETTINGS_FILE):
+                loss = self._loss = Loss(set_aside_as=_set_aside(self.folder / SETTINGS_FILE).name)
+        if loss and confirmed:
+            loss = Loss(set_aside_as=loss.set_aside_as, confirmed=loss.confirmed | {confirmed})
+        self._write(SETTINGS_FILE, SavedSettings(v=1, configured=configured, current=current, loss=loss))
+        self._loss = loss
 
     def load_coupling(self, stream: str) -> SavedCoupling | None:
         return self._read(f"coupling/{stream}.json", SavedCoupling)
 
     def save_coupling(self, stream: str, coupling: SavedCoupling) -> None:
-        self._last_job = self._disk.submit(self._write, f"coupling/{stream}.json", coupling)
+        self._last_job = self._disk.submit(self._write_coupling, stream, coupling)
+
+    def retry(self) -> None:
+        """Try again to save the couplings that could not be. Their streams may have ended since."""
+        if self._owed:
+            self._last_job = self._disk.submit(self._write_owed)
 
     def remove_coupling(self, stream: str) -> bool:
         """Remove a stream's file and those of its sub-bands. Return whether there were any."""
@@ -110,6 +124,23 @@ class StateFolder:
         if self._lock is not None:
             os.close(self._lock)
 
+    def _find_loss(self, saved: SavedSettings | None) -> Loss | None:
+        """The file that was set aside is itself the record of a loss, so not even a full disk can hide one."""
+        if not self.folder:
+            return None
+        if saved:
+            return saved.loss if saved.loss and (self.folder / saved.loss.set_aside_as).exists() else None
+        try:
+            names = sorted(path.name for path in self.folder.iterdir())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError:
+            names = [SETTINGS_FILE]
+        if SETTINGS_FILE in names:
+            return Loss(set_aside_as=SETTINGS_FILE)
+        set_aside = [name for name in names if name.startswith(SETTINGS_FILE + SET_ASIDE)]
+        return Loss(set_aside_as=set_aside[-1]) if set_aside else None
+
     def _read(self, name: str, model: type[Saved]) -> Saved | None:
         if not self.folder:
             return None
@@ -118,42 +149,64 @@ class StateFolder:
             try:
                 return model.model_validate_json(path.read_bytes())
             except ValidationError as error:
-                aside = path.rename(f"{path}.unreadable-{time.time_ns()}")
-                problem = f"{path} was unreadable ({first_problem(error)}), and is set aside as {aside.name}"
+                aside = _set_aside(path)
+                self._note(f"{path} was unreadable ({first_problem(error)}), and is set aside as {aside.name}")
         except (FileNotFoundError, NotADirectoryError):
-            return None
+            pass
         except OSError as error:
-            problem = f"cannot read {path}: {error.strerror}"
-        self._set_aside.append(problem)
-        log.warning("%s", problem)
+            self._note(f"cannot read {path}: {error.strerror}")
         return None
+
+    def _note(self, problem: str) -> None:
+        self._notes.append(problem)
+        log.warning("%s", problem)
+
+    def _write_coupling(self, stream: str, coupling: SavedCoupling) -> None:
+        try:
+            self._write(f"coupling/{stream}.json", coupling)
+            self._owed.pop(stream, None)
+        except OSError:
+            self._owed[stream] = coupling
+
+    def _write_owed(self) -> None:
+        for stream, coupling in list(self._owed.items()):
+            self._write_coupling(stream, coupling)
 
     def _write(self, name: str, content: BaseModel) -> None:
         if not self.folder:
             return
         path = self.folder / name
-        draft = path.with_name(f"{path.name}.part")
-        try:
+        with self._writing(name):
             path.parent.mkdir(parents=True, exist_ok=True)
-            with draft.open("wb") as file:
-                file.write(content.model_dump_json().encode())
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-            self._unwritable = None
-        except OSError as error:
-            self._cannot_write(error)
+            replace_file(path, content.model_dump_json().encode())
+        self._unwritable.pop("", None)
 
     def _remove(self, stream: str) -> bool:
-        paths = []
-        try:
-            every = self.folder.glob("coupling/*.json") if self.folder else ()
-            for path in (paths := [path for path in every if parent_stream(path.stem) == stream]):
+        every = self.folder.glob("coupling/*.json") if self.folder else ()
+        paths = [path for path in every if parent_stream(path.stem) == stream]
+        for path in paths:
+            with self._writing(f"coupling/{path.name}"):
                 path.unlink()
-        except OSError as error:
-            self._cannot_write(error)
+                sync(path.parent)
+        for name in [name for name in self._owed if parent_stream(name) == stream]:
+            del self._owed[name]
+            self._unwritable.pop(f"coupling/{name}.json", None)
         return bool(paths)
 
-    def _cannot_write(self, error: OSError) -> None:
-        self._unwritable = f"cannot save to {self.folder}: {error.strerror}; make room, or choose another --state-dir"
-        log.warning("%s", self._unwritable)
+    @contextlib.contextmanager
+    def _writing(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            what = "the settings" if name == SETTINGS_FILE else "couplings" if name else "anything"
+            problem = self._unwritable[name] = (
+                f"cannot save {what} to {self.folder}: {error.strerror}; "
+                "make room, choose another --state-dir, or give --no-save-state"
+            )
+            log.warning("%s", problem)
+            raise OSError(problem) from error
+        self._unwritable.pop(name, None)
+
+
+def _set_aside(path: Path) -> Path:
+    return path.rename(f"{path}{SET_ASIDE}{time.time_ns()}")

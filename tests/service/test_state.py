@@ -31,7 +31,7 @@ def saved(state, stream, coupling=COUPLING):
         ({"hop": 100, "sources": 2}, 4, {"hop": 200, "heading_deg": 10, "spacing": 0.4, "sources": 2}),
         ({"hop": 300}, 4, {"hop": 300, "heading_deg": 10, "spacing": 0.4}),
         ({"hop": 100, "spacing_m": 0.1}, 4, {"hop": 200, "heading_deg": 10, "spacing_m": 0.1}),
-        ({"hop": 100, "window": 300}, 4, {"hop": 100, "window": 300}),
+        ({"hop": 100, "window": 300}, 4, {"hop": 100, "window": 300, "heading_deg": 10, "spacing": 0.4}),
     ],
 )
 def test_changes_outlive_a_restart_until_their_field_is_configured_anew(tmp_path, configured, number, expected):
