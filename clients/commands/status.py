@@ -63,4 +63,5 @@ def _notes(found: dict[str, Any]) -> list[str]:
         notes.append(f"Rejected: {counts}. The last, {last['age_s']:.0f} s ago: {last['detail']}")
     for pair in found["pairs"]:
         notes += pair["worker"]["state_problems"] if pair["worker"] else []
-    return notes
+        notes += [problem for name in ("ingest", "worker") if pair[name] for problem in pair[name]["key_problems"]]
+    return list(dict.fromkeys(notes))

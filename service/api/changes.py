@@ -16,7 +16,11 @@ from doastream.service.pipeline.settings import NumberedSettings, StreamSettings
 router = APIRouter(
     prefix="/v1/streams/{stream}",
     tags=["control"],
-    responses=REFUSALS | {400: {"model": Problem, "description": "The body cannot be parsed."}},
+    responses=REFUSALS
+    | {
+        400: {"model": Problem, "description": "The body cannot be parsed."},
+        507: {"model": Problem, "description": "The change cannot be saved, so it is not applied."},
+    },
 )
 
 # Only the worker can check a patch, because the fields must suit each other and the live stream.

@@ -7,13 +7,21 @@ from typing import NamedTuple
 
 from doastream.dsp.flags import Flag
 from doastream.service.addresses import Link
-from doastream.service.messages.header import MAX_FRAME_BYTES
-from doastream.service.messages.process_reports import IngestReport, IngestStream, Rejection, WorkerReport, WorkerStream
+from doastream.service.messages.counters import IngestCounters
+from doastream.service.messages.process_reports import (
+    Drops,
+    IngestReport,
+    IngestStream,
+    Rejection,
+    WorkerReport,
+    WorkerStream,
+)
 from doastream.service.messages.rejection import Reason
 from doastream.service.messages.status import PairStatus, State, Status, StreamStatus
 from doastream.service.pipeline.settings import parent_stream
 
 FULL_LOAD = 0.95
+_ZERO_COUNTS = {name: 0 for name, field in IngestCounters.model_fields.items() if field.annotation is int}
 
 Verdict = tuple[State, str]
 
@@ -64,11 +72,15 @@ def _stream_status(name: str, reports: Reports, stale_after_s: float) -> StreamS
     if not received and ingest and ingest.last_rejection and ingest.last_rejection.stream == parent_stream(name):
         received = IngestStream(rejection=ingest.last_rejection)  # Ingest keeps no account of what it never accepted.
     received, estimated = received or IngestStream(), estimated or WorkerStream()
+    if ingest and name != parent_stream(name) and parent_stream(name) in ingest.streams:
+        received = received.model_copy(update=_ZERO_COUNTS)  # Or a sum over the streams would count them again.
+    drops = (ingest.drops.get(name) if ingest else None) or Drops()
     state, advice = _unready(reports) or _stream_verdict(
-        received, estimated, ingest.load if ingest else 0, stale_after_s
+        received, drops, estimated, ingest.load if ingest else 0, stale_after_s
     )
     place = {"link": reports.link.address, "tap": ingest.tap if ingest else None}
-    return StreamStatus.model_validate({"state": state, "advice": advice} | place | dict(received) | dict(estimated))
+    figures = dict(received) | dict(drops) | dict(estimated)
+    return StreamStatus.model_validate({"state": state, "advice": advice} | place | figures)
 
 
 def _unready(reports: Reports) -> Verdict | None:
@@ -81,20 +93,25 @@ def _unready(reports: Reports) -> Verdict | None:
     return None
 
 
-def _stream_verdict(received: IngestStream, estimated: WorkerStream, load: float, stale_after_s: float) -> Verdict:
+def _stream_verdict(
+    received: IngestStream, drops: Drops, estimated: WorkerStream, load: float, stale_after_s: float
+) -> Verdict:
     if received.rejection:
         return _rejected(received.rejection)
     if estimated.error:
         return State.FAILING, f"Its windows cannot be estimated: {estimated.error}"
+    if estimated.fitting_s > stale_after_s:
+        advice = f"One of its windows has taken {estimated.fitting_s:.0f} s so far. If it hangs, the worker restarts."
+        return State.OVERLOADED, advice
     if received.silent_s is None and estimated.age_s is None:
         return State.NEVER_CONNECTED, "It has settings, but has sent nothing. Start its sender, or check the stream id."
     if received.silent_s is None:
-        return State.STALLED, "Nothing has arrived since ingest restarted. Check the sender and its link."
+        return State.STALLED, "Ingest restarted, losing any blocks it held, and none has come since. Check the sender."
     if received.silent_s > stale_after_s:
         if received.ended:
             return State.ENDED, f"The sender ended its recording or burst {received.silent_s:.0f} s ago."
         return State.STALLED, f"Nothing has arrived for {received.silent_s:.0f} s. Check the sender and its link."
-    if estimated.skipping or received.dropping:
+    if estimated.skipping or drops.dropping:
         return State.OVERLOADED, "The worker is behind, and skips windows. Lengthen the hop, or add a pair."
     if load > FULL_LOAD:
         return State.OVERLOADED, "Ingest is at its limit, so senders wait or lose samples. Raise --ingest-threads."
@@ -117,10 +134,12 @@ def _pair_verdict(reports: Reports, streams: dict[str, StreamStatus], stale_afte
         return _rejected(ingest.last_rejection)
     if any(stream.state != State.NEVER_CONNECTED for stream in streams.values()):
         return _most_urgent(_named_verdicts(streams))
-    if ingest.failed_connections:
+    if ingest.key_problems:
+        advice = f"No block has arrived, and {ingest.key_problems[0]}."
+    elif ingest.failed_connections:
         advice = f"Connections to {ingest.endpoint} fail. A sender needs a PUSH socket, and keys if the service has."
     elif ingest.disconnects:
-        advice = f"A sender came and went without a message. A frame over {MAX_FRAME_BYTES >> 20} MiB cuts it off."
+        advice = "A sender came and went without a message."
     elif ingest.senders:
         advice = "A sender is connected, but has sent nothing."
     else:

@@ -1,7 +1,7 @@
 """What the API asks of ingest and the worker.
 
 A request is four frames: a ticket, the verb, a stream id and a JSON body. The reply repeats the ticket, and adds an
-HTTP status and a JSON body.
+HTTP status and a JSON body. The worker sends ingest a verb and a body, and gets no reply.
 """
 
 import json
@@ -9,7 +9,8 @@ from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Any
 
-PATIENCE_S = 3.0  # A process that takes longer to answer counts as down.
+PATIENCE_S = 1.5  # A process that takes longer to give its status counts as down. No stream's work delays that.
+STREAM_PATIENCE_S = 12.0  # A question about a stream waits for its window, which takes seconds on the largest arrays.
 
 
 class Verb(StrEnum):
@@ -23,6 +24,11 @@ class Verb(StrEnum):
     CHANGE_SETTINGS = "change_settings"
     RESET_COUPLING = "reset_coupling"
     FORGET = "forget"
+    RESUME = "resume"
+
+
+PROMPT = (Verb.STATUS, Verb.NEWEST, Verb.SETTINGS)  # Answered even while their stream's window is being fitted.
+DIAGNOSTICS = (Verb.COUPLING, Verb.SPECTRUM, Verb.CHANNELS, Verb.TRACKS)  # These may be as slow as a window.
 
 
 def problems_json(problems: Iterable[Mapping[str, Any]], *place: str) -> bytes:

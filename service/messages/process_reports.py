@@ -20,6 +20,7 @@ class ProcessReport(BaseModel):
     started_ns: int = Field(description="Unix time at which the process and its counters started.")
     load: float = Field(description="The share of the last second that it spent working.")
     endpoint: str = Field(description="Where it takes blocks or publishes estimates.")
+    key_problems: list[str] = Field([], description="Files in the `clients` folder of `--keys` that hold no key.")
 
 
 class IngestSummary(ProcessReport):
@@ -36,17 +37,21 @@ class IngestStream(IngestCounters):
     silent_s: float | None = Field(None, description="Since its last accepted message.")
     ended: bool = Field(False, description="That message ended a burst or a recording.")
     rejection: Rejection | None = Field(None, description="Why its newest message was rejected, if it was.")
+
+
+class Drops(BaseModel):
     hops_dropped: int = Field(0, description="Reduced, but dropped because the worker was absent or behind.")
     dropping: bool = Field(False, description="A hop was dropped just now.")
 
 
 class IngestReport(IngestSummary):
     streams: dict[str, IngestStream]
+    drops: dict[str, Drops] = {}  # Each sub-band has its own.
 
 
 class WorkerSummary(ProcessReport):
     state_dir: str | None = Field(description="Null if nothing is saved.")
-    state_problems: list[str] = Field(description="Files that were set aside, or that cannot be written.")
+    state_problems: list[str] = Field(description="Files that were set aside or cannot be written, and lost settings.")
 
 
 class WorkerStream(WorkerCounters):
@@ -55,6 +60,7 @@ class WorkerStream(WorkerCounters):
     flags: list[Flag] = Field([], description="That estimate's reasons for distrust.")
     spacing_assumed: bool | None = Field(None, description="True if nobody stated the spacing.")
     skipping: bool = Field(False, description="A window was skipped just now.")
+    fitting_s: float = Field(0.0, description="How long the worker has been at one of its windows, if that is slow.")
     windows_failed: int = Field(0, description="Hops on which the estimator raised an error.")
     error: str | None = Field(None, description="Why its newest window failed, if it did.")
 

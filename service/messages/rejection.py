@@ -17,6 +17,7 @@ class Reason(StrEnum):
     NOT_A_COVARIANCE = "not_a_covariance"
     TOO_MANY_STREAMS = "too_many_streams"
     SETTINGS = "settings"
+    OVERLOAD = "overload"
     INTERNAL = "internal"
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from doastream.service.messages.estimate import EstimateMessage
 from doastream.service.messages.process_reports import (
+    Drops,
     IngestStream,
     IngestSummary,
     Rejection,
@@ -38,8 +39,8 @@ class Explained(BaseModel):
     advice: str = Field(description="What the state means here, and the next step.")
 
 
-class StreamStatus(WorkerStream, IngestStream, Explained):
-    """A sub-band repeats its stream's snapshot counters. The counters of a process that is down read zero."""
+class StreamStatus(WorkerStream, Drops, IngestStream, Explained):
+    """A sub-band's snapshots and messages count under its stream. The counters of a process that is down read zero."""
 
     link: str = Field(description="The pair that carries it.")
     tap: str | None = Field(description="Where a recorder subscribes to its raw blocks.")

@@ -1,9 +1,11 @@
-"""The one kind of queue in the service: fair between streams, and bounded in bytes and in delay."""
+"""The queue of hops: fair between streams, and bounded in bytes and in delay."""
 
 import time
-from collections import deque
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Callable, KeysView
 from typing import Generic, TypeVar
+
+from doastream.service.pipeline.settings import parent_stream
 
 Item = TypeVar("Item")
 
@@ -12,30 +14,43 @@ OVERHEAD_BYTES = 2048  # Python's objects for one item, which outweigh a small a
 
 
 class Backlog(Generic[Item]):
-    """Streams take turns. Each item leaves exactly once and in its stream's order: by `take`, or through `skip`."""
+    """Each item leaves exactly once and in its stream's order: by `take`, or through `skip`.
+
+    A stream and its sub-bands count as one, so that having many earns neither more turns nor more room.
+    """
 
     def __init__(self, skip: Callable[[Item], None], max_delay_s: float, most_bytes: int = MOST_BYTES) -> None:
         self._skip, self._max_delay_s, self._most_bytes = skip, max_delay_s, most_bytes
-        self._queues: dict[str, deque[tuple[float, int, Item]]] = {}  # In the order of their turns; none is empty.
-        self._bytes: dict[str, int] = {}
+        # By parent and then by stream, both in the order of their turns. None is empty.
+        self._queues: dict[str, dict[str, deque[tuple[float, int, Item]]]] = {}
+        self._bytes: Counter[str] = Counter()  # By parent.
         self._total_bytes = 0
 
     def __bool__(self) -> bool:
         return bool(self._queues)
 
+    @property
+    def parents(self) -> KeysView[str]:
+        """The streams that have items, or whose sub-bands have."""
+        return self._queues.keys()
+
     def add(self, stream: str, item: Item, size_bytes: int) -> None:
         """Queue an item. When there is no room, the stream that holds the most loses its oldest."""
-        size_bytes += OVERHEAD_BYTES
-        self._queues.setdefault(stream, deque()).append((time.monotonic(), size_bytes, item))
-        self._bytes[stream] = self._bytes.get(stream, 0) + size_bytes
+        size_bytes, parent = size_bytes + OVERHEAD_BYTES, parent_stream(stream)
+        self._queues.setdefault(parent, {}).setdefault(stream, deque()).append((time.monotonic(), size_bytes, item))
+        self._bytes[parent] += size_bytes
         self._total_bytes += size_bytes
         while self._total_bytes > self._most_bytes:
-            self._skip(self._pop(max(self._bytes, key=self._bytes.__getitem__)))
+            bands = self._queues[max(self._bytes, key=self._bytes.__getitem__)]
+            # Of equally long queues, the one whose turn is furthest off loses, so that every band gets its turn.
+            self._skip(self._pop(max(reversed(bands), key=lambda band: len(bands[band]))))
 
-    def take(self) -> Item:
-        """Return the next stream's oldest item or, if that has waited too long, its newest."""
-        stream = next(iter(self._queues))
-        queue = self._queues[stream] = self._queues.pop(stream)
+    def take(self, parent: str | None = None) -> Item:
+        """Return the oldest item of this parent or the next or, if that has waited too long, the newest."""
+        parent = parent or next(iter(self._queues))
+        bands = self._queues[parent] = self._queues.pop(parent)
+        stream = next(iter(bands))
+        queue = bands[stream] = bands.pop(stream)
         if time.monotonic() - queue[0][0] > self._max_delay_s:
             while len(queue) > 1:
                 self._skip(self._pop(stream))
@@ -43,14 +58,17 @@ class Backlog(Generic[Item]):
 
     def discard(self, unwanted: Callable[[str], bool]) -> None:
         """Drop whole streams, without calling `skip`."""
-        for stream in [stream for stream in self._queues if unwanted(stream)]:
-            while stream in self._queues:
+        for stream, queue in [entry for bands in self._queues.values() for entry in bands.items()]:
+            while queue and unwanted(stream):
                 self._pop(stream)
 
     def _pop(self, stream: str) -> Item:
-        _, size_bytes, item = self._queues[stream].popleft()
-        self._bytes[stream] -= size_bytes
+        bands = self._queues[parent := parent_stream(stream)]
+        _, size_bytes, item = bands[stream].popleft()
+        self._bytes[parent] -= size_bytes
         self._total_bytes -= size_bytes
-        if not self._queues[stream]:
-            del self._queues[stream], self._bytes[stream]
+        if not bands[stream]:
+            del bands[stream]
+        if not bands:
+            del self._queues[parent], self._bytes[parent]
         return item

@@ -11,6 +11,7 @@ import socket
 import sys
 import threading
 import time
+from typing import NoReturn
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ ALIVE, READY, FAILED = b".", b"+", b"!"  # What a child tells its supervisor. Th
 class Lifeline:
     def __init__(self, hang_timeout_s: float, supervisor: socket.socket | None = None) -> None:
         self.stopping, self.supervised = False, supervisor is not None
-        self._hang_timeout_s, self._supervisor = hang_timeout_s, supervisor
+        self.hang_timeout_s, self._supervisor = hang_timeout_s, supervisor
         self._next_beat_s, self._announced = 0.0, False
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._stop)
@@ -36,7 +37,7 @@ class Lifeline:
         if (now_s := time.monotonic()) >= self._next_beat_s:
             self._next_beat_s = now_s + BEAT_S
             # This prints where the process hung and exits, even while compiled code holds the interpreter's lock.
-            faulthandler.dump_traceback_later(self._hang_timeout_s, exit=True)
+            faulthandler.dump_traceback_later(self.hang_timeout_s, exit=True)
             self._tell(ALIVE)
 
     def announce(self, text: str) -> None:
@@ -47,6 +48,13 @@ class Lifeline:
             self._tell(READY)
             if not self.supervised:
                 log.info("%s", text)
+
+    def give_up(self, reason: str) -> NoReturn:
+        """End the process at once, and show where each of its threads is."""
+        log.error("Giving up: %s", reason)
+        faulthandler.dump_traceback()
+        self._tell(FAILED + reason.encode())
+        os._exit(1)
 
     def _tell(self, news: bytes) -> None:
         if self._supervisor:

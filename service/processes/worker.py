@@ -6,14 +6,17 @@ import math
 import time
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 
 import zmq
+from msgspec.structs import replace
 
+from doastream.dsp.flags import Flag, causes_first
 from doastream.service.addresses import Inner
 from doastream.service.messages.control import Verb
 from doastream.service.messages.counters import WorkerCounters
 from doastream.service.messages.estimate import EstimateMessage
-from doastream.service.messages.hop import Hop
+from doastream.service.messages.hop import Hop, HopHeader
 from doastream.service.messages.process_reports import WorkerReport, WorkerStream
 from doastream.service.messages.status import with_age
 from doastream.service.multipart import READABLE, can, receive, send
@@ -25,17 +28,19 @@ from doastream.service.processes.lifeline import Lifeline
 from doastream.service.processes.loop import Handler, Loop
 from doastream.service.processes.sockets import QUEUED_HOPS, Sockets, claim
 from doastream.service.processes.state import StateFolder
+from doastream.service.processes.turns import Turns
 from doastream.service.settings import ServiceSettings
 
 log = logging.getLogger(__name__)
 
 SAVE_EVERY_S = 10.0
-HOPS_PER_TURN = 256  # Reading is far cheaper than estimating, but a flood must still leave time for that.
+READING_S = 0.005  # For each turn. A flood of hops must leave time to estimate them.
 QUEUED_ESTIMATES = 2000  # For each subscriber.
 
 
 @dataclass
 class _Stream:
+    last_header: HopHeader | None = None
     newest: EstimateMessage | None = None
     published_s: float = 0.0
     skipped_s: float = -math.inf
@@ -47,7 +52,7 @@ class _Stream:
 class Worker:
     def __init__(self, settings: ServiceSettings, sockets: Sockets, lifeline: Lifeline) -> None:
         link = settings.own_link
-        self._settings, self._lifeline = settings, lifeline
+        self._settings, self._sockets, self._lifeline = settings, sockets, lifeline
         self._estimates = sockets.open(zmq.PUB, sndhwm=QUEUED_ESTIMATES, maxmsgsize=4096)
         sockets.bind(self._estimates, settings.publish, "--publish")
         claim(link.folder, "worker")
@@ -77,31 +82,38 @@ class Worker:
             Verb.FORGET: lambda stream, _: self._forget(stream),
         }
         self._loop = Loop(lifeline, control, handlers, warm_up_follower)
+        self._relay, self._turns = self._loop.relay, Turns()
+        self._next_save_s = time.monotonic() + SAVE_EVERY_S
 
     def run(self) -> None:
-        next_save_s = time.monotonic() + SAVE_EVERY_S
-        while not self._lifeline.stopping:
-            wanted = [(self._hops, READABLE)] if self._loop.warm else []
-            arrived = self._hops in self._loop.wait(wanted, busy=bool(self._backlog))
-            if hop := self._next_hop(arrived):
-                self._estimate(hop)
-                self._catch_up()
-            if time.monotonic() > next_save_s and not self._state.busy:
-                self._save()
-                next_save_s = time.monotonic() + SAVE_EVERY_S
+        self._loop.run(self._turn)
         self._save()
         self._state.close()
 
-    def _next_hop(self, arrived: bool) -> Hop | None:
-        if self._backlog:
-            return self._backlog.take()
-        return self._read_hop() if arrived else None
+    def _turn(self) -> None:
+        if time.monotonic() > self._next_save_s and not self._state.busy:
+            self._next_save_s = time.monotonic() + SAVE_EVERY_S
+            self._save()
+        wanted = [(self._hops, READABLE)] if self._loop.warm else []
+        arrived = self._hops in self._loop.wait(wanted, busy=bool(self._backlog and self._due()))
+        if arrived and not self._backlog and not self._relay.busy:
+            if hop := self._read_hop():
+                self._estimate(hop, time.monotonic())
+            self._catch_up()
+            return
+        if arrived:
+            self._catch_up()
+        if due := self._due():
+            started_s = time.monotonic()
+            self._estimate(self._backlog.take(self._turns.choose(due)), started_s)
+
+    def _due(self) -> list[str]:
+        return [parent for parent in self._backlog.parents if parent not in self._relay.busy]
 
     def _catch_up(self) -> None:
-        """Read what came during the estimate, so that the backlog knows how far behind it is."""
-        for _ in range(HOPS_PER_TURN):
-            if not can(self._hops, READABLE):
-                return
+        """Read what has come, so that the backlog knows how far behind each stream is."""
+        deadline_s = time.monotonic() + READING_S
+        while can(self._hops, READABLE) and time.monotonic() < deadline_s:
             if hop := self._read_hop():
                 self._backlog.add(hop.stream, hop, hop.scatter.nbytes)
 
@@ -109,30 +121,50 @@ class Worker:
         peer, *frames = receive(self._hops)
         if len(frames) == 1:  # Ingest has connected.
             self._ingest = peer.bytes
+            self._tell_ingest(Verb.RESUME, json.dumps(self._next_indices()))
             self._send_settings()
             self._lifeline.announce(f"Publishing estimates at {self._settings.publish}")
             return None
         hop = Hop.decode(frames)
-        return hop if hop.header.settings_number >= self._removed_bands.get(hop.stream, 0) else None
+        if hop.header.settings_number < self._removed_bands.get(hop.stream, 0):
+            return None
+        self._streams[hop.stream].last_header = hop.header
+        return hop
 
-    def _estimate(self, hop: Hop) -> None:
-        stream = self._streams[hop.stream]
+    def _next_indices(self) -> dict[str, int]:
+        """Say where each stream had got to, so that a new ingest can count what died with the old."""
+        headers = {name: stream.last_header for name, stream in self._streams.items()}
+        return {name: last.sample_index + last.snapshots for name, last in headers.items() if last and not last.end}
+
+    def _estimate(self, hop: Hop, started_s: float) -> None:
+        if self._add(hop):
+            fit = partial(self._follower.estimate, hop.stream, published_ns=time.time_ns())
+            self._relay.run(parent_stream(hop.stream), fit, partial(self._publish, hop.stream, started_s))
+
+    def _publish(self, name: str, started_s: float, message: EstimateMessage | Exception) -> None:
+        if isinstance(message, Exception):
+            self._fail(name, message)
+        else:
+            if self._state.doubts(name):
+                message = replace(message, flags=causes_first([*message.flags, Flag.SETTINGS_LOST]))
+            send(self._estimates, message.encode())
+            stream = self._streams[name]
+            stream.newest, stream.published_s, stream.error, stream.unsaved = message, time.monotonic(), None, True
+        self._turns.charge(parent_stream(name), time.monotonic() - started_s)
+
+    def _add(self, hop: Hop) -> bool:
         try:
             self._follower.add(hop)
-            message = self._follower.estimate(hop.stream, published_ns=time.time_ns())
-            send(self._estimates, message.encode())
         except Exception as error:  # One stream's fault must not stop the others.
             self._fail(hop.stream, error)
-        else:
-            stream.newest, stream.published_s, stream.error, stream.unsaved = message, time.monotonic(), None, True
+            return False
+        return True
 
     def _skip(self, hop: Hop) -> None:
-        """Put a hop into its window without estimating that window."""
+        """Put a hop into its window without estimating that. While a window is being fitted, it is out of reach."""
         self._streams[hop.stream].skipped_s = time.monotonic()
-        try:
-            self._follower.add(hop)
-        except Exception as error:
-            self._fail(hop.stream, error)
+        if parent_stream(hop.stream) not in self._relay.busy:
+            self._add(hop)
 
     def _fail(self, name: str, error: Exception) -> None:
         stream, users_mistake = self._streams[name], isinstance(error, ValueError)
@@ -141,13 +173,18 @@ class Worker:
         log.error("Stream %s: %s", name, stream.error, exc_info=None if users_mistake else error)
 
     def _save(self) -> None:
+        self._state.retry()
         for name, stream in self._streams.items():
             if stream.unsaved and self._state.folder:
                 stream.unsaved = False
-                try:
-                    self._state.save_coupling(name, self._follower.saved_coupling(name))
-                except Exception:
-                    log.exception("Cannot save the coupling of %s", name)
+                self._relay.when_free(parent_stream(name), partial(self._save_coupling, name))
+
+    def _save_coupling(self, name: str) -> None:
+        try:
+            if name in self._streams:  # It may have been forgotten while this waited.
+                self._state.save_coupling(name, self._follower.saved_coupling(name))
+        except Exception:
+            log.exception("Cannot save the coupling of %s", name)
 
     def _newest(self, name: str) -> bytes:
         if name not in self._streams or not (newest := self._streams[name].newest):
@@ -159,11 +196,12 @@ class Worker:
         return NumberedSettings(number=self._pipeline.number, settings=self._pipeline.for_stream(stream))
 
     def _change_settings(self, stream: str, body: bytes) -> NumberedSettings:
-        changed = self._pipeline.changed(stream, json.loads(body))
+        changed = self._pipeline.changed(stream, patch := json.loads(body))
         if len(changed.streams) > max(self._settings.max_streams, len(self._pipeline.streams)):
             raise ValueError("too many streams have their own settings: forget one, or raise --max-streams")
         self._follower.check(changed)
-        self._adopt(changed)
+        # `doastream calibrate` loads a calibration without anyone looking at the other settings.
+        self._adopt(changed, confirmed="" if patch.keys() == {"calibration"} else stream)
         return self._settings_of(stream)
 
     def _reset_coupling(self, stream: str) -> None:
@@ -176,27 +214,30 @@ class Worker:
 
     def _forget(self, stream: str) -> bytes:
         """Answer whether the stream had a saved coupling, which no report would have shown."""
-        self._tell_ingest(Verb.FORGET, stream)
-        self._backlog.discard(lambda name: parent_stream(name) == stream)
-        for name in [name for name in self._streams if parent_stream(name) == stream]:
-            del self._streams[name]
-        if self._follows(stream):
-            self._follower.forget(stream)
         configured = self._settings.pipeline.streams.get(stream)
         if self._pipeline.streams.get(stream) != configured:
             without = self._pipeline.without(stream)
             restored = without.streams | ({stream: configured} if configured else {})
             self._adopt(without.model_copy(update={"streams": restored}))
-        return json.dumps(self._state.remove_coupling(stream)).encode()
+        had_coupling = self._state.remove_coupling(stream)
+        self._tell_ingest(Verb.FORGET, stream)
+        self._backlog.discard(lambda name: parent_stream(name) == stream)
+        self._turns.forget(stream)
+        for name in [name for name in self._streams if parent_stream(name) == stream]:
+            del self._streams[name]
+        if self._follows(stream):
+            self._follower.forget(stream)
+        return json.dumps(had_coupling).encode()
 
-    def _adopt(self, pipeline: PipelineSettings) -> None:
+    def _adopt(self, pipeline: PipelineSettings, confirmed: str = "") -> None:
+        """Save first: settings that a restart would lose are never used."""
+        self._state.save_settings(self._settings.pipeline, pipeline, confirmed)
         self._pipeline = pipeline
         for band in self._follower.configure(pipeline):
             self._streams.pop(band, None)
             self._removed_bands[band] = pipeline.number
         self._backlog.discard(lambda name: self._removed_bands.get(name) == pipeline.number)
         self._send_settings()
-        self._state.save_settings(self._settings.pipeline, pipeline)
 
     def _send_settings(self) -> None:
         self._tell_ingest(Verb.SETTINGS, self._pipeline.model_dump_json())
@@ -206,12 +247,13 @@ class Worker:
             self._hops.send_multipart([self._ingest, verb.encode(), body.encode()])
 
     def _report(self) -> WorkerReport:
-        now_s, counters = time.monotonic(), self._follower.counters()
+        now_s, counters, stale_after_s = time.monotonic(), self._follower.counters(), self._settings.stale_after_s
         streams = {name: WorkerStream() for name in self._pipeline.streams}  # Expected, whether or not they have come.
         for name, stream in self._streams.items():
             report = streams[name] = WorkerStream(
                 **dict(counters.get(name) or WorkerCounters()),
-                skipping=now_s - stream.skipped_s < self._settings.stale_after_s,
+                skipping=now_s - stream.skipped_s < stale_after_s,
+                fitting_s=now_s - self._relay.busy.get(parent_stream(name), now_s),
                 windows_failed=stream.windows_failed,
                 error=stream.error,
             )
@@ -222,6 +264,7 @@ class Worker:
             **self._loop.vitals(),
             ready=self._ingest is not None,
             endpoint=self._settings.publish,
+            key_problems=self._sockets.key_problems(),
             state_dir=str(self._state.folder) if self._state.folder else None,
             state_problems=self._state.problems,
             streams=streams,

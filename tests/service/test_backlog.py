@@ -58,3 +58,10 @@ def test_each_item_leaves_once_in_order_and_the_bytes_stay_bounded(steps):
         assert sum(size for *_, size in set(added) - set(left)) <= 50_000
     left += drain(backlog)
     assert sorted(left, key=lambda item: item[0]) == sorted(added)
+
+
+def test_subbands_earn_their_stream_neither_more_turns_nor_more_room():
+    backlog = Backlog(lambda _: None, max_delay_s=60, most_bytes=4 * OVERHEAD_BYTES)
+    for stream in ["a", "a", "b.1", "b.2", "b.3", "b.4"]:
+        backlog.add(stream, stream, 0)
+    assert [stream[0] for stream in drain(backlog)] == ["a", "b", "a", "b"]

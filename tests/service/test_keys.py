@@ -1,11 +1,13 @@
+import numpy as np
 import pytest
 import zmq
 
+from doastream.clients.sender import Sender
 from doastream.service.api import server
-from doastream.service.keys import generate, use_client_keys
+from doastream.service.keys import ServiceKeys, generate, use_client_keys
 from doastream.service.processes.sockets import Sockets, claim
 from doastream.service.settings import ServiceSettings
-from tests.running import free_port
+from tests.running import Service, eventually, free_port, started
 
 
 def arrives(service_keys, flag, prepare):
@@ -69,3 +71,28 @@ def test_a_links_folder_is_private_and_holds_one_of_each_process(tmp_path):
     folder.chmod(0o777)
     with pytest.raises(PermissionError, match="other users"):
         claim(folder, "worker")
+
+
+@pytest.mark.parametrize("content", [b"", b"\xff\x00", b'curve\n    public-key = "short"\n', b"public-key"])
+def test_a_damaged_key_file_is_named_and_shuts_out_nobody_else(tmp_path, content):
+    service, radio = generate(tmp_path, "radio")
+    (service / "clients/broken.key").write_bytes(content)
+    assert arrives(service, "--ingest", holding(radio))
+    (problem,) = ServiceKeys(service).problems()
+    assert "broken.key" in problem
+
+
+def test_a_service_with_an_empty_key_file_names_it_takes_clients_and_stops(tmp_path):
+    keys, radio = generate(tmp_path, "radio")
+    (keys / "clients/empty.key").touch()
+    with Service() as service, started("serve", *service.flags, "--no-save-state", "--keys", keys) as service.process:
+        service.wait_until_ready()
+        assert "empty.key" in service.get("/v1/status")["advice"]
+        with Sender(service.ingest, keys=radio) as sender:
+            sender.send(np.ones((4, 256), np.complex64))
+        eventually(lambda: service.stream_status("radio")["snapshots_received"] == 256)
+        (keys / "clients/empty.key").unlink()
+        assert service.get("/v1/status")["pairs"][0]["ingest"]["key_problems"] == []
+        ingest = service.child("ingest")
+        ingest.terminate()
+        eventually(lambda: not ingest.is_running())

@@ -60,7 +60,7 @@ def rig(monkeypatch):
     may_warm, warm_up = threading.Event(), worker.warm_up_follower
     monkeypatch.setattr(worker, "warm_up_follower", lambda: may_warm.wait() and warm_up())
     monkeypatch.setattr(worker, "SAVE_EVERY_S", 0.05)
-    lifeline = SimpleNamespace(stopping=False, beat=lambda: None, announce=print)
+    lifeline = SimpleNamespace(stopping=False, beat=lambda: None, announce=print, hang_timeout_s=START_S)
     with tempfile.TemporaryDirectory() as folder:
         places = {"link": f"ipc://{folder}", "publish": f"ipc://{folder}/out", "state_dir": f"{folder}/state"}
         settings = ServiceSettings(**places, max_delay_s=0.1)
@@ -69,6 +69,7 @@ def rig(monkeypatch):
         try:
             with Sockets(settings) as sockets:
                 rig = Rig(settings, sockets)
+                rig.lifeline = lifeline
                 rig.state_dir, rig.cold = settings.state_dir, rig.status()
                 may_warm.set()
                 assert rig.hops.poll(1000 * START_S)
@@ -141,3 +142,38 @@ def test_ingest_at_its_limit_is_overload_too(rig):
     streams = {"fast": {"silent_s": 0}}
     assert rig.status(streams=streams, load=0.5).streams["fast"].state == "live"
     assert "--ingest-threads" in rig.status(streams=streams, load=0.99).streams["fast"].advice
+
+
+def test_a_window_that_spins_in_python_holds_up_only_its_own_stream(rig, monkeypatch):
+    spinning, done = threading.Event(), threading.Event()
+
+    def spin(stream):
+        while stream == "slow" and not done.is_set():
+            spinning.set()
+
+    before_each_estimate(monkeypatch, spin)
+    rig.send("slow", 2)
+    try:
+        assert spinning.wait(30)
+        rig.control.send_multipart([b"later", b"reset_coupling", b"slow", b""])
+        for first in range(5):
+            rig.send("quick", 1, first)
+            assert rig.next_estimate()["stream"] == "quick"
+        slow = eventually(lambda: (found := rig.status().streams["slow"]).state == "overloaded" and found)
+        assert "One of its windows has taken" in slow.advice
+    finally:
+        done.set()
+    assert [(found["stream"], found["seq"]) for found in (rig.next_estimate(), rig.next_estimate())] == [
+        ("slow", 0),
+        ("slow", 1),
+    ]
+    assert rig.control.recv_multipart()[:2] == [b"later", b"200"]
+
+
+def test_a_window_that_never_ends_makes_the_worker_give_up(rig, monkeypatch):
+    given_up, reasons = threading.Event(), []
+    rig.lifeline.hang_timeout_s, rig.lifeline.give_up = 0.2, lambda reason: reasons.append(reason) or given_up.set()
+    before_each_estimate(monkeypatch, lambda _: given_up.wait(30) and None)
+    rig.send("stuck", 1)
+    assert given_up.wait(30)
+    assert "stream stuck hung" in reasons[0]
