@@ -130,14 +130,16 @@ def _pair_verdict(reports: Reports, streams: dict[str, StreamStatus], stale_afte
         return unready
     assert reports.ingest
     ingest = reports.ingest
+    failing = f"Connections to {ingest.endpoint} fail. A sender needs a PUSH socket, and keys if the service has."
     if ingest.last_rejection and (ingest.last_rejection.age_s < stale_after_s or not ingest.streams):
-        return _rejected(ingest.last_rejection)
+        state, advice = _rejected(ingest.last_rejection)
+        return state, f"{advice}. {failing}" if ingest.failed_connections and not ingest.streams else advice
     if any(stream.state != State.NEVER_CONNECTED for stream in streams.values()):
         return _most_urgent(_named_verdicts(streams))
     if ingest.key_problems:
         advice = f"No block has arrived, and {ingest.key_problems[0]}."
     elif ingest.failed_connections:
-        advice = f"Connections to {ingest.endpoint} fail. A sender needs a PUSH socket, and keys if the service has."
+        advice = failing
     elif ingest.disconnects:
         advice = "A sender came and went without a message."
     elif ingest.senders:

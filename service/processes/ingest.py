@@ -186,7 +186,7 @@ class Ingest:
         """ZeroMQ drops a sender as soon as it announces too large a frame, so no message comes to be rejected."""
         if count := self._peers.cut_off - self._cut_offs_counted:
             self._cut_offs_counted += count
-            detail = f"a frame over {MAX_FRAME_BYTES >> 20} MiB cut its sender off; split the block"
+            detail = f"A frame over {MAX_FRAME_BYTES >> 20} MiB cut its sender off; split the block"
             self._accounts.refuse(Refusal(Reason.TOO_LARGE, detail, None, self._peers.cut_off_s), count)
 
     def _obey_worker(self) -> None:

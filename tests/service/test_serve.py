@@ -264,7 +264,9 @@ def test_a_recorder_gets_the_blocks_untouched(service, radio):
         frames = block_frames(radio.simulator.read(1000), 5, radio.stream, end=True)
         service.sender.send_multipart(frames)
         assert recorder.poll(30_000)
-        assert recorder.recv_multipart() == frames
+        assert recorder.recv_multipart() == [frames[0], b"0"]  # The answer to its subscription.
+        assert recorder.poll(30_000)
+        assert recorder.recv_multipart() == [*frames, b"1"]
     eventually(lambda: not ingest()["recording"])
 
 
