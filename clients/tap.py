@@ -64,6 +64,7 @@ class TappedStream:
         self.outages = 0
         self.service_gone = False
         self._tally: int | None = None  # How many blocks the tap has offered, as far as it has told.
+        self._breaks = 0  # Those of this connection that have been said.
         self._queue_blocks = QUEUE_BLOCKS
         self._connection = self._connect(endpoint)
 
@@ -72,17 +73,20 @@ class TappedStream:
 
     def blocks(self, stopped: Callable[[], bool]) -> Iterator[Block]:
         """Yield blocks until `stopped()`, and then those that were already waiting."""
-        heard_s = looked_s = time.monotonic()
+        heard_s = looked_s = checked_s = time.monotonic()
         flowing = silent = False
         while not stopped():
-            if wait(self._connection.socket, _POLL_S):
+            waiting = wait(self._connection.socket, _POLL_S)
+            if not waiting or time.monotonic() - checked_s > _POLL_S:  # Samples may resume without another pause.
+                self._check_connection()
+                checked_s = time.monotonic()
+            if waiting:
                 if block := self._block_in(receive(self._connection.socket)):
                     if silent:
                         log.warning("Samples of %s are arriving.", self.stream)
                     heard_s, flowing, silent = time.monotonic(), True, False
                     yield block
                 continue
-            self._check_connection()
             if flowing:  # No later block may come to show that the last ones were dropped, so ask for the tally.
                 self._connection.socket.subscribe(self.stream)
                 flowing = False
@@ -133,19 +137,20 @@ class TappedStream:
 
     def _check_connection(self) -> None:
         gone = not self._connection.is_up()
-        if gone and not self.service_gone:
+        if self._connection.breaks > self._breaks and not self.service_gone:  # Even one that has mended since.
             log.warning("The service has gone, so samples of %s are being missed. Waiting for it.", self.stream)
             self.outages += 1
-            self._tally = None
-        elif self.service_gone and not gone:
+            self._tally, self.service_gone = None, True
+        if self.service_gone and not gone:
             log.warning("The service is back.")
-        self.service_gone = gone
+        self.service_gone, self._breaks = gone, self._connection.breaks
 
     def _look_again(self) -> None:
         with contextlib.suppress(OSError, ValueError):  # The outage has been reported, and may last.
             endpoint, _ = find_tap(self._http, self.stream)
             if endpoint != self._connection.endpoint:
-                old, self._connection, self._tally = self._connection, self._connect(endpoint), None
+                old, self._connection = self._connection, self._connect(endpoint)
+                self._tally, self._breaks = None, 0
                 old.close()
 
     def _connect(self, endpoint: str) -> Connection:

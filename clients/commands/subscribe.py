@@ -42,7 +42,7 @@ def subscribe(
                 if estimate := subscriber.receive(0.25):
                     log(estimate)
                     newest.add(estimate)
-                elif connected != subscriber.connected:  # A new service counts afresh, so no jump would show this.
+                if connected != subscriber.connected:  # A new service counts afresh, so no jump would show this.
                     connected = not connected
                     news = "is back" if connected else "has gone, so estimates may be missed"
                     print(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} The service {news}.", file=sys.stderr)

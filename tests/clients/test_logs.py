@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import select
 import subprocess
 
 import pytest
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from doastream.service.messages.estimate import Coupling, EstimateMessage, Source
 from doastream.service.messages.estimate_csv import EstimateCsv
 from tests.clients.full_disk import room_for
-from tests.running import free_port, started
+from tests.running import eventually, free_port, started
 
 ESTIMATE = EstimateMessage(
     stream="roof",
@@ -92,3 +93,17 @@ def test_a_log_s_outage_is_said(publisher):
         assert any("Subscribed" in line for line in process.stderr)
         publisher.close()
         assert "The service has gone" in process.stderr.readline()
+
+
+def test_the_service_s_return_is_said_though_its_estimates_leave_no_pause(publisher):
+    endpoint = publisher.last_endpoint
+    with subscribing(publisher, "--csv", stdout=subprocess.DEVNULL) as process:
+        assert any("Subscribed" in line for line in process.stderr)
+        publisher.close()
+        assert "The service has gone" in process.stderr.readline()
+        with publisher.context.socket(zmq.PUB) as again:
+            again.linger = 0
+            again.bind(endpoint)
+            eventually(lambda: again.send_multipart(ESTIMATE.encode()) or select.select([process.stderr], [], [], 0)[0])
+
+            assert "The service is back" in process.stderr.readline()

@@ -60,6 +60,35 @@ def test_a_recording_goes_on_after_a_restart_and_fails_if_the_service_stays_away
     assert recorder.returncode == 1
 
 
+@pytest.mark.parametrize("stalled", [False, True], ids=["awake", "stalled"])
+def test_every_outage_is_said_though_the_samples_resume_without_a_pause(tmp_path, stalled):
+    def recorded_bytes():
+        return sum(path.stat().st_size for path in tmp_path.glob("*data"))
+
+    with (
+        running() as service,
+        started("simulate", "--to", service.ingest, "--stream", "s", "--elements", 4),
+        recording(service, tmp_path / "x", "s") as recorder,
+    ):
+        eventually(recorded_bytes, 60)
+        for _ in range(2):
+            if stalled:
+                recorder.send_signal(signal.SIGSTOP)
+            (ingest := service.child("ingest")).kill()
+            eventually(lambda ingest=ingest: not ingest.is_running())
+            eventually(lambda: service.stream_status("s")["messages"], 120)
+            recorder.send_signal(signal.SIGCONT)
+            eventually(lambda: is_recording(service), 60)
+            enough_bytes = recorded_bytes() + 500_000
+            eventually(lambda enough_bytes=enough_bytes: recorded_bytes() > enough_bytes, 60)
+        recorder.terminate()
+        errors = recorder.communicate(timeout=60)[1]
+
+    assert re.findall("has gone|is back", errors) == ["has gone", "is back"] * 2
+    assert "in which nothing was recorded: 2." in errors
+    assert recorder.returncode == 0
+
+
 @pytest.mark.parametrize(
     ("burst", "room_bytes"), [(1000, 100_001), (1, 2000), (1000, 2000), (1, 100)], ids=["data", "meta", "none", "head"]
 )
