@@ -11,25 +11,20 @@ from zmq.utils.monitor import recv_monitor_message
 
 from doastream.clients.bridges.outbox import Outbox
 from doastream.clients.bridges.relay import RadioLost, Relay
-from doastream.clients.bridges.tcp_link import CONNECT_S, KEEPALIVE_IDLE_S, KEEPALIVE_INTERVAL_S, KEEPALIVE_PROBES
 from doastream.clients.files import pmt
 from doastream.clients.files.sample_types import SampleType
 from doastream.clients.files.timeline import Timeline, positive
+from doastream.service.keepalive import ZMQ_KEEPALIVE
 from doastream.service.messages.header import MAX_FRAME_BYTES, Frame
 from doastream.service.multipart import READABLE, can, receive
 
 _TAG_MAGIC = bytes.fromhex("f05f01")  # With the header's version.
 _OPENING_MESSAGES = 3
 _POLL_MS = 100
-_SOCKET_OPTIONS = {
-    zmq.LINGER: 0,
-    zmq.MAXMSGSIZE: MAX_FRAME_BYTES,
-    zmq.RECONNECT_IVL: 3 * _POLL_MS,  # So that a disconnection is seen before the next flowgraph's samples arrive.
-    zmq.CONNECT_TIMEOUT: round(1000 * CONNECT_S),  # Or the kernel's retries grow a minute apart while a host is off.
-    zmq.TCP_KEEPALIVE: 1,
-    zmq.TCP_KEEPALIVE_IDLE: KEEPALIVE_IDLE_S,
-    zmq.TCP_KEEPALIVE_INTVL: KEEPALIVE_INTERVAL_S,
-    zmq.TCP_KEEPALIVE_CNT: KEEPALIVE_PROBES,
+_SOCKET_OPTIONS = ZMQ_KEEPALIVE | {
+    "linger": 0,
+    "maxmsgsize": MAX_FRAME_BYTES,
+    "reconnect_ivl": 3 * _POLL_MS,  # So that a disconnection is seen before the next flowgraph's samples arrive.
 }
 
 
@@ -156,7 +151,7 @@ def listen(flowgraph: Flowgraph, endpoint: str, *, push: bool, key: str | None) 
     socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PULL if push else zmq.SUB)
     with socket:
         for option, value in _SOCKET_OPTIONS.items():
-            socket.set(option, value)
+            setattr(socket, option, value)
         socket.ipv6 = "[" in endpoint
         if not push:
             socket.subscribe(key or "")

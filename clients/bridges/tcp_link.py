@@ -8,22 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from doastream.clients.bridges.relay import RadioLost
+from doastream.service import keepalive
 
-# A host that loses power closes no connection. These probes find that out in 10 s.
-KEEPALIVE_IDLE_S, KEEPALIVE_INTERVAL_S, KEEPALIVE_PROBES = 5, 1, 5
-CONNECT_S = 5.0
 READ_S = 30.0  # Before a server whose host still answers is given up.
 
 
 class TcpLink:
     def __init__(self, host: str, port: int) -> None:
-        self._socket = socket.create_connection((host, port), timeout=CONNECT_S)
+        self._socket = socket.create_connection((host, port), timeout=keepalive.CONNECT_S)
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         for option, value in (
-            (socket.TCP_KEEPIDLE, KEEPALIVE_IDLE_S),
-            (socket.TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S),
+            (socket.TCP_KEEPIDLE, keepalive.IDLE_S),
+            (socket.TCP_KEEPINTVL, keepalive.INTERVAL_S),
             # This stands for the count of probes, and also ends the wait for a request that is never acknowledged.
-            (socket.TCP_USER_TIMEOUT, 1000 * (KEEPALIVE_IDLE_S + KEEPALIVE_PROBES * KEEPALIVE_INTERVAL_S)),
+            (socket.TCP_USER_TIMEOUT, 1000 * (keepalive.IDLE_S + keepalive.PROBES * keepalive.INTERVAL_S)),
         ):
             self._socket.setsockopt(socket.IPPROTO_TCP, option, value)
         self._peeked = b""
