@@ -4,10 +4,7 @@ import signal
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from types import FrameType
-
-from doastream.clients.commands.app import app as app
-
-_RETRY_S = 0.02
+from typing import NoReturn
 
 
 def main() -> None:
@@ -27,15 +24,22 @@ def main() -> None:
 
 def _stop(number: int, frame: FrameType | None) -> None:
     """Raise, but only between imports: an interrupted import turns the exception into another, or swallows it."""
-    while frame and frame.f_code.co_filename != "<frozen importlib._bootstrap>":
-        frame = frame.f_back
-    if not frame:
+
+    def leave(*_: object) -> NoReturn:
         raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
-    signal.signal(signal.SIGALRM, lambda _, later_frame: _stop(number, later_frame))
-    signal.setitimer(signal.ITIMER_REAL, _RETRY_S)
+
+    importer = None
+    while frame:
+        importer = frame.f_back if frame.f_code.co_filename == "<frozen importlib._bootstrap>" else importer
+        frame = frame.f_back
+    if not importer:
+        leave()
+    importer.f_trace = leave  # Called before its next line, once tracing is on.
+    sys.settrace(lambda *_: None)
 
 
 def _run() -> int | None:
+    from doastream.clients.commands.app import app
     from doastream.clients.errors import one_line
 
     try:
