@@ -1,7 +1,9 @@
 """Files from GNU Radio's File Meta Sink: segments, each with a header before it or in NAME.hdr."""
 
+import math
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from doastream.clients.files.samples import interleaved
 from doastream.clients.files.timeline import TIME_ROUNDING_NS, Timeline, positive
 
 _FIXED_BYTES = 149
+_DEFAULT_SEGMENT_ITEMS = 1_000_000
 _MAX_HEADER_BYTES = 16 << 20
 # A dictionary's first entry, whose key may be any of the fixed ones.
 _OPENING = re.compile(rb"[\x07\x09]\x07\x02\x00[\x04-\x07](strt|bytes|cplx|type|size|rx_time|rx_rate|version)")
@@ -37,9 +40,14 @@ def read_gnuradio_meta(path: Path, options: FileOptions, alone: bool) -> list[Re
     # Only a radio's own stamp shows an overflow. Without one the sink repeats the last header's time if a tag
     # ended that segment, and advances it if its size did; so after any tag its times run late.
     echoes_ns: list[int] = []
-    for header, region in _headed_regions(path, notes):
+    headed = list(_headed_regions(path, notes))
+    relative_rate = _relative_rate([header for header, _ in headed], options.sample_rate_hz)
+    if relative_rate != 1:
+        notes.append(f"its rate is taken from its times, which show a Relative Rate of {relative_rate:g}")
+    for header, region in headed:
         kind, elements = _item(header)
-        timeline.set_rate(positive(header.get("rx_rate")))
+        rate_hz = positive(header.get("rx_rate"))
+        timeline.set_rate(rate_hz if relative_rate == 1 else positive(_rounded((rate_hz or 0) * relative_rate)))
         frequency_hz = positive(header.get("rx_freq")) or frequency_hz
         samples = interleaved(region, kind, elements)
         if (device_ns := pmt.time_ns(header.get("rx_time"))) is not None:
@@ -53,6 +61,54 @@ def read_gnuradio_meta(path: Path, options: FileOptions, alone: bool) -> list[Re
     if not segments:
         raise ValueError("it is truncated inside its first header")
     return [Recording(path.name, f"GNU Radio meta file, {kind}", segments, notes)]
+
+
+def _relative_rate(headers: list[dict[str, Any]], given_hz: float | None) -> float:
+    """Return the sink's Relative Rate, if its headers' rate lacks it, and else 1.
+
+    The sink scales a rate that comes in a tag, but not the one that it was made with. It advances the time by the
+    scaled rate in either case, after each segment of full size.
+    """
+    # A tag moves its key to the front of the header, so a rate that none has set still stands beside the version.
+    if not headers or any(list(header)[-2:] != ["rx_rate", "version"] for header in headers):
+        return 1
+    stated_hz, full_bytes = positive(headers[0]["rx_rate"]), max(header["bytes"] for header in headers)
+    times_s = [header.get("rx_time") for header in headers]
+    implied_hz = [
+        full_bytes // header["size"] / step_s
+        for header, (earlier, later) in zip(headers, pairwise(times_s), strict=False)
+        if header["bytes"] == full_bytes > 0 and (step_s := _seconds_between(earlier, later)) > 0
+    ]
+    if not stated_hz or not implied_hz or any(_agree(rate_hz, stated_hz) for rate_hz in implied_hz):
+        return 1
+    fastest_hz = _rounded(max(implied_hz))  # An overflow only lengthens a step.
+    steps = sum(_agree(rate_hz, fastest_hz) for rate_hz in implied_hz)
+    if given_hz:
+        return fastest_hz / stated_hz if _agree(given_hz, fastest_hz) else 1
+    if steps == len(implied_hz) and times_s[0] == (0, 0.0):  # The sink's own clock, which no radio has set.
+        return fastest_hz / stated_hz
+    if steps > 1 or full_bytes == _DEFAULT_SEGMENT_ITEMS * headers[0]["size"]:
+        raise ValueError(
+            f"its times advance at {fastest_hz:.9g} S/s, but it states {stated_hz:.9g}; give --sample-rate the first "
+            "if the sink had a Relative Rate, or the second if these are bursts"
+        )
+    return 1
+
+
+def _seconds_between(earlier: Any, later: Any) -> float:
+    """Return the step between two `rx_time` tags, to a precision that whole nanoseconds would lose."""
+    if pmt.time_ns(earlier) is None or pmt.time_ns(later) is None:
+        return 0
+    return float(later[0] - earlier[0] + (later[1] - earlier[1]))
+
+
+def _agree(one_hz: float, other_hz: float) -> bool:
+    return math.isclose(one_hz, other_hz, rel_tol=1e-6)
+
+
+def _rounded(rate_hz: float) -> float:
+    """Drop the rounding errors of the times that a rate was found from."""
+    return float(f"{rate_hz:.10g}")
 
 
 def _item(header: dict[str, Any]) -> tuple[SampleType, int]:

@@ -6,7 +6,6 @@ import re
 import tokenize
 import zipfile
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +14,9 @@ import numpy as np
 from doastream.clients.files.matrix import Matrix, choose_variable
 from doastream.clients.files.options import FileOptions
 from doastream.clients.files.recording import Recording
-from doastream.clients.files.region import COPY_BYTES, Region
+from doastream.clients.files.region import Region
 from doastream.clients.files.sample_types import SampleType
-from doastream.clients.files.samples import stored
-from doastream.clients.files.zip_members import member_at, walk
+from doastream.clients.files.zip_members import member_region, walk
 
 _MAX_HEADER_BYTES = 16384
 _WHOLE_HEADER = re.compile(rb"\} *\n")
@@ -39,7 +37,7 @@ def read_npz(path: Path, options: FileOptions, alone: bool) -> list[Recording]:
                 with archive.open(info) as member:
                     openings[name] = member.read(_MAX_HEADER_BYTES)
             name = _choose_array(openings, options)
-            region = _member_region(path, archive, members[name])
+            region = member_region(path, archive, members[name])
     except (zipfile.BadZipFile, RuntimeError) as error:  # RuntimeError: encrypted, or an unknown compression.
         raise ValueError(f"it is truncated, damaged or not a .npz file ({error})") from error
     return [_read_array(path, f"NumPy array {name!r}", region, options, alone)]
@@ -66,13 +64,6 @@ def _choose_array(openings: dict[str, bytes], options: FileOptions) -> str:
     return choose_variable(complex_shapes, openings, options.variable)
 
 
-def _member_region(path: Path, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Region:
-    if info.compress_type == zipfile.ZIP_STORED:
-        return member_at(Region.of_file(path).part(info.header_offset), info.file_size).content
-    with archive.open(info) as member:
-        return Region.of_pieces(iter(partial(member.read, COPY_BYTES), b""))
-
-
 def _header(opening: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any], int]:
     """Return an array's shape, whether it is column-major, its type, and where its items begin."""
     file, npy = io.BytesIO(opening), np.lib.format
@@ -90,4 +81,7 @@ def _read_array(path: Path, kind: str, region: Region, options: FileOptions, alo
     sample = SampleType(np.empty(0, dtype).real.dtype)
     matrix = Matrix.oriented(shape, options, column_major=column_major, alone=alone)
     items = region.part(start, math.prod(shape) * sample.size)
-    return matrix.recording(path, kind, stored(items, sample.size, sample.decode, matrix.elements, matrix.stretch))
+    recording = matrix.recording(path, kind, matrix.samples(items, sample.size, sample.decode))
+    if unread := region.part(start + items.size).size:  # As after several calls of numpy.save on one open file.
+        return replace(recording, notes=[f"only its first array is read; the {unread:,} bytes after it are left out"])
+    return recording

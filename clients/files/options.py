@@ -20,6 +20,17 @@ Files = Annotated[
 Layout = Literal["interleaved", "channel-major"]
 
 
+class Axes(tuple[int, ...]):
+    """A type of its own, because Typer would take a tuple's items from separate arguments."""
+
+
+def _axes(text: str) -> Axes:
+    try:
+        return Axes(map(int, text.split(",")))
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not an axis, or several such as 3,2") from None
+
+
 def _flag(name: str, explanation: str, metavar: str | None = None, parser: Callable[[str], Any] | None = None) -> Any:
     return typer.Option(name, help=explanation, metavar=metavar, parser=parser)
 
@@ -34,7 +45,8 @@ class FileOptions:
     ] = None
     layout: Annotated[Layout | None, _flag("--layout", "Order of bare samples; interleaved unless given.")] = None
     variable: Annotated[
-        str | None, _flag("--variable", "The array in a .npz or .mat file, or the recording in an archive.", "NAME")
+        str | None,
+        _flag("--variable", "The array in a .npz or .mat file, such as rx.iq, or the recording in an archive.", "NAME"),
     ] = None
     sample_rate_hz: Annotated[
         float | None,
@@ -44,11 +56,23 @@ class FileOptions:
         float | None, _flag("--center-frequency", "Such as 433.92MHz; overrides the file's.", "HZ", hertz.frequency_hz)
     ] = None
     ignore_geometry: Annotated[bool, _flag("--ignore-geometry", "Disregard a SigMF file's element positions.")] = False
+    axes: Annotated[
+        Axes | None,
+        _flag("--axis", "An array's axis of antennas, from 0. 3,2 joins two, the slowest first.", "N[,N]", _axes),
+    ] = None
+    snapshots: Annotated[
+        int | None, _flag("--snapshots", "Samples that each channel was to hold, in a channel-major file.", "N")
+    ] = None
 
     def __post_init__(self) -> None:
         require_positive(
-            elements=self.elements, sample_rate=self.sample_rate_hz, center_frequency=self.center_frequency_hz
+            elements=self.elements,
+            snapshots=self.snapshots,
+            sample_rate=self.sample_rate_hz,
+            center_frequency=self.center_frequency_hz,
         )
+        if self.snapshots and self.layout != "channel-major":
+            raise ValueError("--snapshots is for bare samples with --layout channel-major")
 
 
 def require_positive(**flags: float | None) -> None:

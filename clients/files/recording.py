@@ -3,21 +3,21 @@
 import re
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from doastream.clients.files.geometry import Point, line_spacing_m
 from doastream.clients.files.missing_samples import with_gaps_for_nan
 from doastream.clients.files.sample_types import CF32, as_snapshots
-from doastream.clients.files.samples import Samples, side_by_side
+from doastream.clients.files.samples import Samples
 from doastream.service.messages.block import Block
 from doastream.service.messages.header import check_stream_id
 
 # Small enough to stay in the processor's cache until it is reduced, large enough to hide the cost of a call.
 BLOCK_BYTES = 1 << 20
 MIN_BLOCK_SNAPSHOTS = 4096  # A channel-major file takes a system call for each channel of each block.
-MOST_OPEN_FILES = 128  # Half of what macOS allows. Further files are opened for each read.
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,17 @@ class Segment:
     center_frequency_hz: float | None = None
     end: bool = False  # The gap that follows is not loss.
     clipped: bool = False  # The radio says that a converter was overdriven.
+
+    @property
+    def stop_index(self) -> int:
+        return self.sample_index + self.samples.snapshots
+
+    def between(self, start_index: int, stop_index: int) -> "Segment":
+        start, stop = start_index - self.sample_index, stop_index - self.sample_index
+        if (start, stop) == (0, self.samples.snapshots):
+            return self
+        samples, end = self.samples.between(start, stop), self.end and stop_index == self.stop_index
+        return replace(self, samples=samples, sample_index=start_index, time_ns=self._time_ns(start), end=end)
 
     def blocks(self, stream: str, max_snapshots: int | None = None, spacing_m: float | None = None) -> Iterator[Block]:
         step = max(BLOCK_BYTES // (self.samples.elements * CF32.itemsize), MIN_BLOCK_SNAPSHOTS)
@@ -58,29 +69,47 @@ class Segment:
 
 
 @dataclass(frozen=True)
+class Segments:
+    """Segments that are made afresh on each pass, since hours of bursts make too many to keep. None is empty."""
+
+    walk: Callable[[], Iterator[Segment]]
+    snapshots: int
+
+    def __iter__(self) -> Iterator[Segment]:
+        return self.walk()
+
+
+@dataclass(frozen=True)
 class Recording:
     name: str
     form: str  # How it was read, in words.
-    segments: Sequence[Segment]
+    segments: Sequence[Segment] | Segments
     notes: Sequence[str] = ()  # What the user should know, such as truncation.
     positions_m: Sequence[Point | None] = ()  # Of the elements, if the file states them.
     first_element: int | None = None  # Where its channels belong in a larger array, if the file says.
+    from_service: bool = False  # `record` wrote it, so even a very low rate or frequency is in hertz.
+
+    @cached_property
+    def first(self) -> Segment:
+        return next(iter(self.segments))
 
     @property
     def elements(self) -> int:
-        return self.segments[0].samples.elements
+        return self.first.samples.elements
 
     @property
     def snapshots(self) -> int:
+        if isinstance(self.segments, Segments):
+            return self.segments.snapshots
         return sum(segment.samples.snapshots for segment in self.segments)
 
     @property
     def sample_rate_hz(self) -> float | None:
-        return self.segments[0].sample_rate_hz
+        return self.first.sample_rate_hz
 
     @property
     def center_frequency_hz(self) -> float | None:
-        return self.segments[0].center_frequency_hz
+        return self.first.center_frequency_hz
 
     @property
     def spacing_m(self) -> float | None:
@@ -102,9 +131,19 @@ class Recording:
         """Yield the samples in order. Each block owns its memory, and the last has `end` set."""
         check_stream_id(stream)
         with blamed_on(self.name):
-            segments, spacing_m = (*self.segments[:-1], replace(self.segments[-1], end=True)), self.spacing_m
+            segments, spacing_m = _ended(self.segments), self.spacing_m
             blocks = (block for segment in segments for block in segment.blocks(stream, max_snapshots, spacing_m))
             yield from with_gaps_for_nan(blocks, self.name)
+
+
+def _ended(segments: Iterable[Segment]) -> Iterator[Segment]:
+    held = None
+    for segment in segments:
+        if held:
+            yield held
+        held = segment
+    if held:
+        yield replace(held, end=True)
 
 
 @contextmanager
@@ -128,31 +167,3 @@ def cut_short(spare_bytes: int) -> list[str]:
 def numeric_order(name: str) -> list[str | int]:
     """The sort key that puts ch2 before ch10."""
     return [int(piece) if place % 2 else piece for place, piece in enumerate(re.split(r"([0-9]{1,30})", name))]
-
-
-def join_channels(parts: Sequence[Recording]) -> Recording:
-    """Return the recording whose channels are those of the parts: in this order, unless each states its place."""
-    if len({part.first_element for part in parts} - {None}) == len(parts):
-        parts = sorted(parts, key=lambda part: part.first_element or 0)
-    first, last = parts[0], parts[-1]
-    notes = [f"{part.name}: {note}" for part in parts for note in part.notes]
-    segments, open_files = [], MOST_OPEN_FILES // max(len(first.segments), 1)
-    for abreast in zip(*(part.segments for part in parts), strict=False):
-        places = [(each.sample_index, each.sample_rate_hz, each.center_frequency_hz) for each in abreast]
-        for part, place in zip(parts, places, strict=True):
-            if place != places[0]:
-                raise ValueError(
-                    f"{first.name} and {part.name} are not channels of one capture: "
-                    f"their (sample index, rate, frequency) are {places[0]} and {place}"
-                )
-        segments.append(replace(abreast[0], samples=side_by_side([each.samples for each in abreast], open_files)))
-    shortest = min(parts, key=lambda part: part.snapshots)
-    if any(part.snapshots > shortest.snapshots for part in parts):
-        notes.append(f"truncated: {shortest.name} has only {shortest.snapshots:,} snapshots, so all are cut to that")
-    if len({segment.time_ns for part in parts for segment in part.segments[:1]}) > 1:
-        notes.append("the files state different start times; bearings need channels that were sampled together")
-    positions_m = first.positions_m  # A file may list the whole array, or only its own channels.
-    if segments and len(positions_m) != segments[0].samples.elements:
-        positions_m = [position for part in parts for position in part.positions_m]
-    form = f"{len(parts)} files side by side, each {first.form}"
-    return Recording(f"{first.name} to {last.name}", form, segments, notes, positions_m)

@@ -41,6 +41,7 @@ class Region:
         """Write what was unpacked to a nameless temporary file, so that it can be read in any order."""
         unpacked = OpenFile(tempfile.TemporaryFile())  # noqa: SIM115
         unpacked.file.writelines(pieces)
+        unpacked.file.flush()
         return cls(unpacked, 0, unpacked.file.tell())
 
     def held_open(self) -> "Region":
@@ -68,6 +69,11 @@ class Region:
         rows = np.empty((len(starts), size), np.uint8)
         self.fill(rows, starts)
         return rows
+
+    def mapped(self) -> NDArray[np.uint8]:
+        """Map the bytes, for picking scattered ones. Drop the map after each use, which gives its pages back."""
+        with self.source.open("rb", buffering=0) as file:
+            return np.asarray(np.memmap(file, np.uint8, "r", self.offset, self.size))
 
     def read(self) -> bytes:
         return self.rows([0], self.size).tobytes()

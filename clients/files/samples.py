@@ -1,5 +1,6 @@
 """Where the snapshots of a recording lie, and how a range of them is fetched."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,6 +22,12 @@ class Samples:
     read: Callable[[int, int], NDArray[Any]]  # (start, stop) to fresh CF32 or CI16 items, (snapshots, elements).
     full_scale: float | None = None  # As in a block.
     plain: tuple[Region, SampleType] | None = None  # Set if `read` only decodes these interleaved bytes.
+
+    def between(self, start: int, stop: int) -> "Samples":
+        plain = self.plain and (self.plain[0].part(start * self.elements * self.plain[1].size), self.plain[1])
+        return replace(
+            self, snapshots=stop - start, read=lambda first, last: self.read(start + first, start + last), plain=plain
+        )
 
 
 def in_memory(items: NDArray[Any], full_scale: float | None = None) -> Samples:
@@ -53,6 +60,21 @@ def stored(region: Region, item_bytes: int, decode: Decode, elements: int, stret
     slabs, left = divmod(region.size, slab_bytes)
     in_last_channel = max(left - (elements - 1) * channel_bytes, 0) // item_bytes
     return Samples(elements, slabs * stretch + in_last_channel, read)
+
+
+def gathered(region: Region, item_bytes: int, decode: Decode, shape: tuple[int, ...], axes: Sequence[int]) -> Samples:
+    """Return the snapshots of a whole row-major array whose channels run over several axes, the slowest first."""
+    elements = math.prod(shape[axis] for axis in axes)
+    times = [length for axis, length in enumerate(shape) if axis not in axes] or [1]
+
+    def read(start: int, stop: int) -> NDArray[Any]:
+        array = region.mapped().view(f"V{item_bytes}").reshape(shape)
+        by_time = np.moveaxis(array, axes, range(-len(axes), 0))
+        by_time = by_time if len(axes) < len(shape) else by_time[np.newaxis]
+        picked = np.ascontiguousarray(by_time[np.unravel_index(np.arange(start, stop), times)])
+        return decode(picked.reshape(-1, elements).view(np.uint8))
+
+    return Samples(elements, math.prod(times), read)
 
 
 def side_by_side(parts: Sequence[Samples], open_files: int) -> Samples:

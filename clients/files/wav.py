@@ -1,6 +1,5 @@
 """IQ in a WAV file, whose audio channels are I0, Q0, I1, Q1 and so on."""
 
-import struct
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +9,13 @@ from numpy.typing import NDArray
 from doastream.clients.files.options import FileOptions
 from doastream.clients.files.recording import Recording, Segment
 from doastream.clients.files.region import Region
-from doastream.clients.files.sample_types import CF32, CI16, SampleType
+from doastream.clients.files.sample_types import CF32, CI16, SampleType, as_complex
 from doastream.clients.files.samples import Samples, interleaved, stored
+from doastream.clients.files.wav_chunks import sample_bytes
 
-_MAX_HEADER_BYTES = 1 << 16
+FASTEST_AUDIO_HZ = 768_000
+_PROBES, _PROBE_SNAPSHOTS, _PROBE_PAIRS = 8, 2048, 8
+_LEAST_REALNESS = 0.7  # Below 1, for echoes and microphones that differ.
 _SAMPLE_TYPES = {"PCM_U8": "cu8", "PCM_16": "ci16_le", "PCM_32": "ci32_le", "FLOAT": "cf32_le", "DOUBLE": "cf64_le"}
 
 
@@ -26,12 +28,12 @@ def read_wav(path: Path, options: FileOptions, alone: bool) -> list[Recording]:
         info = soundfile.info(path)
     except soundfile.LibsndfileError as error:
         raise ValueError(f"it is damaged or not a WAV file ({error.error_string})") from error
-    if info.channels % 2:
-        raise ValueError(f"IQ needs two audio channels for each element, and it has {info.channels}")
-    region, notes = Region.of_file(path), []
-    if unclosed := _unclosed_samples(region):
-        samples = _in_place(unclosed, info.subtype, info.channels // 2)
-        notes = ["truncated: its recorder never closed it; the snapshots up to the file's end are read"]
+    elements, real = info.channels // 2, "bearings need complex IQ, which real channels such as microphones' are not"
+    if info.channels % 2 or (alone and options.elements == info.channels):
+        raise ValueError(f"IQ needs two audio channels for each element, and it has {info.channels} in all; {real}")
+    region, notes = sample_bytes(Region.of_file(path)) or (None, [])
+    if region and notes:  # libsndfile goes by the header.
+        samples = _in_place(region, info.subtype, elements)
     else:
         component, item = ("int16", CI16) if info.subtype in ("PCM_16", "PCM_U8") else ("float32", CF32)
 
@@ -39,38 +41,47 @@ def read_wav(path: Path, options: FileOptions, alone: bool) -> list[Recording]:
             audio: NDArray[Any] = soundfile.read(path, start=start, stop=stop, dtype=component)[0]
             return audio.view(item)
 
-        samples = Samples(info.channels // 2, info.frames, read)
-        if _stated_size(region.part(0, 28).read()) > region.size:
-            notes = ["truncated: it is shorter than its header says; its whole snapshots are read"]
+        samples = Samples(elements, info.frames, read)
+    # One stereo file for each element is how SDR programs record, and no way to record microphones.
+    like_audio = elements > 1 and info.samplerate <= FASTEST_AUDIO_HZ
+    if like_audio and options.elements is None and samples.snapshots and _may_be_real(samples):
+        raise ValueError(
+            f"its {info.channels} audio channels may be real signals, or pairs of I and Q. "
+            f"If they are pairs, give --elements {elements if alone else 'with their number in all the files'}; {real}"
+        )
     segment = Segment(samples, sample_rate_hz=float(info.samplerate))
     return [Recording(path.name, f"WAV ({info.subtype_info}), taken as I0, Q0, I1, Q1...", [segment], notes)]
 
 
-def _unclosed_samples(region: Region) -> Region | None:
-    """Return all that follows the data chunk's header, if that still counts no samples. libsndfile would give none."""
-    opening, start = region.part(0, _MAX_HEADER_BYTES).read(), 12
-    while opening[:4] in (b"RIFF", b"RF64") and start + 8 <= len(opening):
-        name, size = struct.unpack_from("<4sI", opening, start)
-        if name == b"data":
-            counted = int.from_bytes(opening[28:36], "little") if opening[:4] == b"RF64" else size
-            closed = counted or (_stated_size(opening) == region.size)  # Other chunks may follow an empty one.
-            return None if closed else region.part(start + 8)
-        start += 8 + size + size % 2
-    return None
+def _may_be_real(samples: Samples) -> bool:
+    """Return whether a line of real channels could have given these pairs.
+
+    With IQ, one pair correlates with the next pair's conjugate and not with that pair itself. Real channels whose phase
+    steps by p give cos(2p) for the first at no lag, and |cos p| for the second at its best lag, so the sum below is at
+    least 1. It is so for silence too, which shows nothing.
+    """
+    count = min(samples.snapshots, _PROBE_SNAPSHOTS)
+    starts = np.linspace(0, samples.snapshots - count, _PROBES, dtype=int).tolist()
+    probes = np.array([as_complex(samples.read(start, start + count))[:, :_PROBE_PAIRS] for start in starts], complex)
+    probes = np.nan_to_num(probes, posinf=0, neginf=0)
+    probes -= probes.mean(axis=1, keepdims=True)
+    later = np.fft.fft(probes[..., 1:], 2 * count, axis=1)
+    proper, improper = (
+        np.fft.ifft((later * np.fft.fft(earlier, 2 * count, axis=1).conj()).sum(axis=0), axis=0)
+        for earlier in (probes[..., :-1], probes[..., :-1].conj())
+    )
+    realness = 2 * abs(improper).max(axis=0).sum() - proper[0].real.sum()
+    return bool(realness >= _LEAST_REALNESS * abs(proper).max(axis=0).sum())
 
 
 def _in_place(region: Region, subtype: str, elements: int) -> Samples:
     if subtype == "PCM_24":
         return stored(region, 6, _decode_24_bits, elements, stretch=1)
     if subtype not in _SAMPLE_TYPES:
-        raise ValueError("its recorder never closed it; mend it: sox --ignore-length IN.wav OUT.wav")
+        raise ValueError("its header has the wrong size; mend it: sox --ignore-length IN.wav OUT.wav")
     return interleaved(region, SampleType.named(_SAMPLE_TYPES[subtype]), elements)
 
 
 def _decode_24_bits(raw: NDArray[np.uint8]) -> NDArray[Any]:
     widened = np.pad(raw.reshape(len(raw), -1, 3), ((0, 0), (0, 0), (1, 0)))
     return SampleType.named("ci32_le").decode(widened.reshape(len(raw), -1))
-
-
-def _stated_size(opening: bytes) -> int:
-    return int.from_bytes({b"RIFF": opening[4:8], b"RF64": opening[20:28]}.get(opening[:4], b""), "little") + 8

@@ -5,8 +5,10 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
-from doastream.clients.files.region import Region
+from doastream.clients.files.region import COPY_BYTES, Region
 
 _MAGIC = b"PK\x03\x04"
 _HEADER = struct.Struct("<8xH8xI4xHH")  # The method, the packed size, and the lengths of the name and the extra field.
@@ -35,6 +37,14 @@ def member_at(rest: Region, size: int | None = None) -> Member:
         size = (int.from_bytes(extra[_ZIP64_SIZE], "little") if stated == 0xFFFFFFFF else stated) or None
     content = rest.part(_HEADER.size + name_bytes + extra_bytes, size)
     return Member(name.decode(errors="replace"), method == zipfile.ZIP_DEFLATED, content)
+
+
+def member_region(path: Path, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Region:
+    """Return a member of an intact archive: in place, unless it is compressed."""
+    if info.compress_type == zipfile.ZIP_STORED:
+        return member_at(Region.of_file(path).part(info.header_offset), info.file_size).content
+    with archive.open(info) as member:
+        return Region.of_pieces(iter(partial(member.read, COPY_BYTES), b""))
 
 
 def walk(archive: Region) -> Iterator[Member]:
