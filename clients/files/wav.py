@@ -57,8 +57,8 @@ def _may_be_real(samples: Samples) -> bool:
     """Return whether a line of real channels could have given these pairs.
 
     With IQ, one pair correlates with the next pair's conjugate and not with that pair itself. Real channels whose phase
-    steps by p give cos(2p) for the first at no lag, and |cos p| for the second at its best lag, so the sum below is at
-    least 1. It is so for silence too, which shows nothing.
+    steps by p give cos(2p) for the first at no lag, and |cos p| for the second at its best lag. So the sum below is at
+    least 1, as it is for silence, which shows nothing.
     """
     count = min(samples.snapshots, _PROBE_SNAPSHOTS)
     starts = np.linspace(0, samples.snapshots - count, _PROBES, dtype=int).tolist()
@@ -70,7 +70,7 @@ def _may_be_real(samples: Samples) -> bool:
         np.fft.ifft((later * np.fft.fft(earlier, 2 * count, axis=1).conj()).sum(axis=0), axis=0)
         for earlier in (probes[..., :-1], probes[..., :-1].conj())
     )
-    realness = 2 * abs(improper).max(axis=0).sum() - proper[0].real.sum()
+    realness = 2 * abs(improper).max(axis=0).sum() + max(-proper[0].real.sum(), 0)
     return bool(realness >= _LEAST_REALNESS * abs(proper).max(axis=0).sum())
 
 

@@ -19,8 +19,11 @@ def capture(tmp_path):
 
 @pytest.mark.parametrize("command", ["estimate", "replay", "calibrate"])
 @pytest.mark.parametrize(("flag", "number"), [("--sample-rate", "2.4"), ("--center-frequency", "433.92")])
-def test_a_small_number_needs_its_unit(capture, command, flag, number):
-    outcome = doastream(command, capture, flag, number)
+def test_a_small_number_needs_its_unit(capture, monkeypatch, command, flag, number):
+    monkeypatch.chdir(capture.parent)
+    nowhere = ["--to", "ipc://absent", "--wait", 0] * (command == "replay")
+
+    outcome = doastream(command, capture, flag, number, *nowhere)
 
     assert outcome.code == 2
     assert f"write {number}MHz if that is meant, or {number}Hz if" in outcome.err
