@@ -19,13 +19,21 @@ class Flag(StrEnum):
     # The rest need the samples or the stream's history, so the pipeline raises them.
     CLIPPING = "clipping"
     SAMPLES_LOST = "samples_lost"
+    SENDER_CLASH = "sender_clash"
     DC_OFFSET = "dc_offset"
     MERGED_TRACKS = "merged_tracks"
     CALIBRATION_MISMATCH = "calibration_mismatch"
     SETTINGS_LOST = "settings_lost"
 
 
-_ROOT_CAUSES = (Flag.SETTINGS_LOST, Flag.CLIPPING, Flag.SMEARED, Flag.CALIBRATION_MISMATCH, Flag.POOR_FIT)
+_ROOT_CAUSES = (
+    Flag.SETTINGS_LOST,
+    Flag.SENDER_CLASH,
+    Flag.CLIPPING,
+    Flag.SMEARED,
+    Flag.CALIBRATION_MISMATCH,
+    Flag.POOR_FIT,
+)
 
 
 def causes_first(flags: Iterable[Flag]) -> list[Flag]:
@@ -80,12 +88,16 @@ ADVICE: dict[Flag, Advice] = {
         "Shorten the window if it moves, or choose a narrower sub-band.",
     ),
     Flag.CLIPPING: Advice(
-        "Samples reached the converter's full scale, which makes false sources.",
+        "Samples reached the converter's limit, which makes false sources.",
         "Lower the receiver's gain.",
     ),
     Flag.SAMPLES_LOST: Advice(
         "Samples were lost next to this window, so it is shorter than usual.",
         "Look at the loss counters in the status, then at the radio's link.",
+    ),
+    Flag.SENDER_CLASH: Advice(
+        "Two senders use this stream id, so a bearing may be either array's.",
+        "Give each sender its own `--stream`.",
     ),
     Flag.DC_OFFSET: Advice(
         "The stream holds a steady offset, so one bearing may be false.",

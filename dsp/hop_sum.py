@@ -69,6 +69,10 @@ class HopSum:
         mean = np.empty(self._totals.shape[1], np.complex128)
         return mean, _moments(self._scatters, self._totals, self.count, mean)
 
+    def covariance(self, stride: int) -> Complex:
+        """Return the lower triangle of the covariance about the mean, for one channel in every `stride`."""
+        return _covariance(self._scatters, self._totals, self.count, stride)
+
     def take(self, offset: Complex) -> Complex64:
         """Return the lower triangle of Σ (x - offset)(x - offset)ᴴ, and start again."""
         scatter: Complex64 = _drain(self._scatters, self._totals, self.count, offset)
@@ -182,6 +186,20 @@ def _moments(scatters: Complex, totals: Complex, count: int, mean: Complex) -> f
             mean[m] += totals[thread, m] / count
             power += scatters[thread, m, m].real / count
     return power
+
+
+@kernel
+def _covariance(scatters: Complex, totals: Complex, count: int, stride: int) -> Complex:
+    size = (totals.shape[1] + stride - 1) // stride
+    mean, covariance = np.zeros(size, np.complex128), np.zeros((size, size), np.complex128)
+    for m in range(size):
+        for thread in range(len(totals)):
+            mean[m] += totals[thread, m * stride] * (1 / count)
+            for n in range(m + 1):
+                covariance[m, n] += scatters[thread, m * stride, n * stride] * (1 / count)
+        for n in range(m + 1):
+            covariance[m, n] -= mean[m] * mean[n].conjugate()
+    return covariance
 
 
 @kernel

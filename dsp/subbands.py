@@ -1,6 +1,7 @@
 """Picks one part of the band from every channel: a band-pass filter, of which only every D-th output is formed."""
 
 import math
+import weakref
 
 import numpy as np
 
@@ -12,6 +13,9 @@ MAX_DECIMATION = 2**16
 TRANSITION_SHARE = 0.3  # Of the bandwidth, centred on each edge.
 BATCH_INPUTS = 64  # A call to BLAS for fewer costs more than its arithmetic.
 STOPBAND_DB = 80.0  # The design's aim. A wide band, whose two skirts meet, reaches 70.
+
+# The weights that some filter is using. A retune, a restart or another stream takes them up without a new design.
+_in_use: weakref.WeakValueDictionary[tuple[float, float], Complex64] = weakref.WeakValueDictionary()
 
 
 def check_band(offset_hz: float, bandwidth_hz: float, sample_rate_hz: float) -> None:
@@ -37,20 +41,15 @@ class BandFilter:
         check_band(offset_hz, bandwidth_hz, sample_rate_hz)
         width = bandwidth_hz / sample_rate_hz
         decimation = max(int(1 / width + 1e-9), 1)
-        # Kaiser's formulas for the length and shape of the window.
+        # Kaiser's formula for the length of the window.
         overlap = math.ceil((STOPBAND_DB - 7.95) / (14.36 * TRANSITION_SHARE * width * decimation))
-        lags = np.arange(overlap * decimation) - (overlap * decimation - 1) / 2
-        low_pass = np.sinc(width * lags) * np.kaiser(len(lags), 0.1102 * (STOPBAND_DB - 8.7))
-        weights = low_pass / low_pass.sum() * np.exp(-2j * np.pi * offset_hz / sample_rate_hz * lags)
         self.passes_dc = abs(offset_hz) < bandwidth_hz * (1 + TRANSITION_SHARE) / 2
-        # Row i holds the weight of a batch's input i in each output that the batch reaches, oldest first.
-        batch = min(max(BATCH_INPUTS // decimation, 1), overlap // 2)
-        padded = np.pad(weights.reshape(overlap, decimation)[::-1].T, ((0, 0), (0, batch - 1)))
-        self._weights = np.concatenate([np.roll(padded, step, axis=1) for step in range(batch)]).astype(
-            np.complex64, "C"
-        )
+        band = (offset_hz / sample_rate_hz, width)
+        if (weights := _in_use.get(band)) is None:
+            weights = _in_use[band] = _design(*band, decimation, overlap)
+        self._weights = weights
         self._decimation, self._overlap = decimation, overlap
-        self._open_sums = np.zeros((overlap + batch - 1, elements), np.complex64)
+        self._open_sums = np.zeros((weights.shape[1], elements), np.complex64)
         self._position = 0
 
     def restart(self) -> None:
@@ -64,6 +63,16 @@ class BandFilter:
         outputs = _filter(snapshots, self._weights, self._open_sums, self._position, self._decimation, self._overlap)
         self._position += len(parts)
         return as_parts(outputs)
+
+
+def _design(offset: float, width: float, decimation: int, overlap: int) -> Complex64:
+    """Take the band in cycles per sample. Row i holds the weight of a batch's input i in each output, oldest first."""
+    lags = np.arange(overlap * decimation) - (overlap * decimation - 1) / 2
+    low_pass = np.sinc(width * lags) * np.kaiser(len(lags), 0.1102 * (STOPBAND_DB - 8.7))
+    weights = low_pass / low_pass.sum() * np.exp(-2j * np.pi * offset * lags)
+    batch = min(max(BATCH_INPUTS // decimation, 1), overlap // 2)
+    padded = np.pad(weights.reshape(overlap, decimation)[::-1].T, ((0, 0), (0, batch - 1)))
+    return np.concatenate([np.roll(padded, step, axis=1) for step in range(batch)]).astype(np.complex64, "C")
 
 
 @kernel

@@ -11,7 +11,15 @@ from doastream.service.messages.status import State, Status, StreamStatus
 
 CONTENT_TYPE = CONTENT_TYPE_LATEST
 
-INGEST_COUNTERS = ("snapshots_received", "snapshots_lost", "snapshots_gated", "gaps", "restarts", "hops_dropped")
+INGEST_COUNTERS = (
+    "snapshots_received",
+    "snapshots_lost",
+    "snapshots_gated",
+    "gaps",
+    "restarts",
+    "clashes",
+    "hops_dropped",
+)
 WORKER_COUNTERS = ("windows_estimated", "windows_skipped", "windows_failed")
 STREAM_GAUGES = {"silent_s": "silent_seconds", "age_s": "estimate_age_seconds", "sources": "sources"}
 

@@ -111,6 +111,8 @@ def _stream_verdict(
         if received.ended:
             return State.ENDED, f"The sender ended its recording or burst {received.silent_s:.0f} s ago."
         return State.STALLED, f"Nothing has arrived for {received.silent_s:.0f} s. Check the sender and its link."
+    if received.clashing:
+        return State.DUPLICATE, "Two senders use this id, so their samples mix. Give each its own --stream."
     if estimated.skipping or drops.dropping:
         return State.OVERLOADED, "The worker is behind, and skips windows. Lengthen the hop, or add a pair."
     if load > FULL_LOAD:

@@ -12,6 +12,8 @@ class IngestCounters(BaseModel):
     restarts: int = Field(0, description="How often the sample index went back or the number of elements changed.")
     retunes: int = Field(0, description="How often the sample rate, the centre frequency or the spacing changed.")
     time_jumps: int = Field(0, description="How often `time_ns` jumped although the sample index went on.")
+    clashes: int = Field(0, description="How often one sender took over from another that uses the same id.")
+    clashing: bool = Field(False, description="Its newest messages came from more than one sender.")
     elements: int | None = None
     sample_rate_hz: float | None = None
     center_frequency_hz: float | None = None

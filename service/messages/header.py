@@ -19,10 +19,11 @@ MAX_HEADER_BYTES = 4096
 MAX_FRAME_BYTES = 256 * 2**20  # 17 ms of 64 elements at 30.72 MS/s.
 MAX_MAGNITUDE = 1e13  # The squares of a long window must add up within single precision.
 MIN_PEAK = 1e-15  # And those of noise 80 dB below the largest sample must not vanish in it.
+LEAST_HZ, MOST_HZ = 1e-3, 1e15
 
 Frame = Any  # bytes, zmq.Frame or any other buffer; Python 3.11 has no name for that.
 Int64 = Annotated[int, Meta(ge=0, le=2**63 - 1)]
-Hertz = Annotated[float, Meta(ge=1e-3, le=1e15)]
+Hertz = Annotated[float, Meta(ge=LEAST_HZ, le=MOST_HZ)]
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -32,7 +33,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=F
     elements: Annotated[int, Meta(ge=MIN_ELEMENTS, le=MAX_ELEMENTS)]
     sample_index: Int64  # Of the first snapshot. A jump forward is loss; a jump back, a restart.
     sample_rate_hz: Hertz | None = None
-    center_frequency_hz: Annotated[float, Meta(ge=0, le=1e15)] | None = None  # 0 counts as unknown.
+    center_frequency_hz: Annotated[float, Meta(ge=0, le=MOST_HZ)] | None = None  # 0 counts as unknown.
     spacing_m: Annotated[float, Meta(ge=-1e6, le=1e6)] | None = None  # Negative if input 0 is on the left.
     time_ns: Int64 | None = None  # The first snapshot's Unix time.
     end: bool = False  # A burst or recording ends here, so the jump that follows is not loss.

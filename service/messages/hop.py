@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from doastream.dsp.array import Complex64
 from doastream.dsp.flags import Flag
+from doastream.dsp.real_samples import check_covariance_not_real
 from doastream.service.messages.header import (
     BAND_STREAM_PATTERN,
     MAX_MAGNITUDE,
@@ -18,7 +19,7 @@ from doastream.service.messages.header import (
     check_stream_id,
     split_frames,
 )
-from doastream.service.messages.rejection import Reason, Rejected
+from doastream.service.messages.rejection import Reason, Rejected, rejected_as
 
 MAX_HOP_SNAPSHOTS = 2**32
 _MAX_SUM = MAX_MAGNITUDE**2 * 1e9
@@ -34,6 +35,7 @@ class HopHeader(Header, frozen=True, kw_only=True):
     effective_count: Annotated[float, Meta(ge=1, le=MAX_HOP_SNAPSHOTS)] | None = None  # The independent ones.
     bandwidth_hz: Hertz | None = None  # If less than the sample rate.
     offset_hz: Annotated[float, Meta(ge=-1e15, le=1e15)] = 0.0  # Of a sub-band's centre, above its stream's.
+    spacing_frequency_hz: Hertz | None = None  # At which a spacing in wavelengths is meant. It outlasts a retune.
     flags: tuple[Flag, ...] = ()  # What only the samples can tell, such as clipping.
     # Ingest sets these three.
     run: Int64 = 0  # Raised by a gap, an end, a restart or a retune.
@@ -86,3 +88,5 @@ class Hop(Struct, frozen=True, eq=False):
             raise Rejected(Reason.NOT_A_COVARIANCE, "expected Σ x xᴴ, whose powers bound its other entries")
         if not np.tril(cross, -1).any() and np.triu(self.scatter, 1).any():
             raise Rejected(Reason.NOT_A_COVARIANCE, "expected Σ x xᴴ in the lower triangle, got only the upper one")
+        with rejected_as(Reason.REAL_SAMPLES, self.stream):
+            check_covariance_not_real(self.scatter)

@@ -1,5 +1,7 @@
 """Why ingest turns a message away."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 
 from pydantic import ValidationError
@@ -14,6 +16,7 @@ class Reason(StrEnum):
     TOO_LARGE = "too_large"
     NON_FINITE = "non_finite"
     TOO_FAINT = "too_faint"
+    REAL_SAMPLES = "real_samples"
     NOT_A_COVARIANCE = "not_a_covariance"
     TOO_MANY_STREAMS = "too_many_streams"
     SETTINGS = "settings"
@@ -30,6 +33,15 @@ class Rejected(ValueError):
 
     def __str__(self) -> str:
         return self.detail
+
+
+@contextmanager
+def rejected_as(reason: Reason, stream: str) -> Iterator[None]:
+    """Turn a check's ValueError into a rejection."""
+    try:
+        yield
+    except ValueError as error:
+        raise Rejected(reason, f"stream {stream}: {error}") from None
 
 
 def first_problem(error: ValidationError) -> str:

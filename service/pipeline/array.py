@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from doastream.dsp.array import SPEED_OF_LIGHT_M_PER_S, Complex64
+from doastream.dsp.array import SPEED_OF_LIGHT_M_PER_S, Complex, Complex64, steering, unambiguous_sector_deg
 from doastream.dsp.options import MAX_FRACTIONAL_BANDWIDTH, Options
 from doastream.service.messages.hop import HopHeader
 from doastream.service.pipeline.settings import StreamSettings
 
 ASSUMED_SPACING = 0.5
 MAX_WINDOW_BYTES = 256 * 2**20
+RESPONSE_ELEMENTS, RESPONSE_DIRECTIONS = 64, 1024
 
 
 class Span(NamedTuple):
@@ -25,12 +26,13 @@ class Span(NamedTuple):
     bandwidth_hz: float | None
     offset_hz: float = 0.0  # From the stream's centre frequency.
     spacing_m: float | None = None  # As the sender states it, with its sign.
+    spacing_frequency_hz: float | None = None  # At which a spacing in wavelengths is meant; else the stream's centre.
 
     @classmethod
     def of(cls, header: HopHeader) -> "Span":
-        bandwidth_hz = header.bandwidth_hz or header.sample_rate_hz
+        frequency_hz, bandwidth_hz = header.center_frequency_hz or None, header.bandwidth_hz or header.sample_rate_hz
         return cls(
-            header.elements, header.center_frequency_hz or None, bandwidth_hz, header.offset_hz, header.spacing_m
+            header.elements, frequency_hz, bandwidth_hz, header.offset_hz, header.spacing_m, header.spacing_frequency_hz
         )
 
 
@@ -38,7 +40,7 @@ class Array:
     """A stream's settings, applied to one band of it. Raises ValueError if they cannot suit it."""
 
     def __init__(self, settings: StreamSettings, span: Span) -> None:
-        inputs, center_frequency_hz, bandwidth_hz, offset_hz, spacing_m = span
+        inputs, center_frequency_hz, bandwidth_hz, offset_hz, spacing_m, _ = span
         self.span = span
         self.settings = settings = _with_geometry(settings, spacing_m) if spacing_m else settings
         if center_frequency_hz and offset_hz >= center_frequency_hz:
@@ -60,8 +62,9 @@ class Array:
     def _spacing(self) -> float:
         frequency_hz = self.span.center_frequency_hz
         if self.settings.spacing_m is None:
-            # A spacing in wavelengths is meant at the stream's centre, and a sub-band has a wavelength of its own.
-            stretch = frequency_hz / (frequency_hz - self.span.offset_hz) if frequency_hz else 1.0
+            # The antennas stay where they are, whereas a retune or a sub-band has a wavelength of its own.
+            meant_hz = self.span.spacing_frequency_hz
+            stretch = frequency_hz / (meant_hz or frequency_hz - self.span.offset_hz) if frequency_hz else 1.0
             spacing = (self.settings.spacing or ASSUMED_SPACING) * stretch
         elif self.wavelength_m:
             spacing = self.settings.spacing_m / self.wavelength_m
@@ -74,6 +77,14 @@ class Array:
     @property
     def beamwidth_deg(self) -> float:
         return math.degrees(1 / (len(self.channels) * self.options.spacing))
+
+    def input_responses(self) -> tuple[NDArray[np.intp], Complex]:
+        """Return some inputs, and how the radio gives a far source on them from all round: (inputs, directions)."""
+        size, spacing = min(len(self.channels), RESPONSE_ELEMENTS), self.options.spacing
+        sines = np.linspace(-1, 1, RESPONSE_DIRECTIONS) * math.sin(math.radians(unambiguous_sector_deg(spacing)[1]))
+        responses = steering(size, np.degrees(np.arcsin(sines)), spacing)
+        responses = responses.conj() if self.settings.invert_iq else responses
+        return np.array(self.channels[:size]), responses * (1 if self._gains is None else self._gains[:size, None])
 
     def arrange(self, scatter: Complex64) -> Complex64:
         """Turn the inputs' Σ x xᴴ into the calibrated elements'. Only lower triangles count."""

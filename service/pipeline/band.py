@@ -4,14 +4,14 @@ from concurrent.futures import Executor
 
 import numpy as np
 
-from doastream.dsp.array import Complex64
+from doastream.dsp.array import Complex, Complex64
 from doastream.dsp.hop_sum import HopSum, Parts
 from doastream.dsp.sampling import effective_share
+from doastream.dsp.steady_wave import SteadyWave, WaveFinder
 from doastream.dsp.subbands import BandFilter
-from doastream.service.pipeline.continuity import Tuning
+from doastream.service.pipeline.array import Array, Span
 from doastream.service.pipeline.dc import DcRemoval, DcWarning
 from doastream.service.pipeline.settings import StreamSettings, Subband
-from doastream.service.pipeline.suitability import span_of
 
 PROBE_SNAPSHOTS = 256
 PROBE_INTERVAL_SNAPSHOTS = 8192  # The noise's correlation in time changes slowly, so short hops share a measurement.
@@ -19,10 +19,17 @@ PROBE_INTERVAL_SNAPSHOTS = 8192  # The noise's correlation in time changes slowl
 
 class Band:
     def __init__(
-        self, settings: StreamSettings, tuning: Tuning, part: Subband | None, pool: Executor | None, threads: int
+        self,
+        settings: StreamSettings,
+        span: Span,
+        rate_hz: float | None,
+        part: Subband | None,
+        pool: Executor | None,
+        threads: int,
     ) -> None:
-        elements, rate_hz = tuning.elements, tuning.sample_rate_hz
-        self.span = span_of(tuning, part)
+        self.span, elements = span, span.inputs
+        self._settings = settings
+        self._waves: WaveFinder | None = None  # Made once there is a mean to explain.
         self._filter = None
         if part and rate_hz:
             offset_hz = -part.offset_hz if settings.invert_iq else part.offset_hz
@@ -34,6 +41,10 @@ class Band:
         self.sum = HopSum(elements, pool, threads)
         self._probe = np.empty((PROBE_SNAPSHOTS, 2 * elements), np.float32)
         self._share, self._until_probe = 1.0, 0
+
+    def describe(self, settings: StreamSettings) -> None:
+        """Take up settings that describe the array anew, and choose the same signal."""
+        self._settings, self._waves = settings, None
 
     def interrupt(self) -> None:
         """Note that the next snapshot does not follow the last."""
@@ -59,5 +70,9 @@ class Band:
         effective_count = max(count * self._share, 1.0)
         if self._dc is None:
             return self.sum.take(self._no_offset), effective_count, False
-        scatter, holds_dc = self._dc.take(self.sum, effective_count, elapsed_s)
+        scatter, holds_dc = self._dc.take(self.sum, effective_count, elapsed_s, self._find_wave)
         return scatter, effective_count, holds_dc
+
+    def _find_wave(self, mean: Complex) -> SteadyWave | None:
+        self._waves = self._waves or WaveFinder(*Array(self._settings, self.span).input_responses())
+        return self._waves.find(mean)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from doastream.service.messages.counters import IngestCounters
 from doastream.service.messages.header import Header
+from doastream.service.pipeline.clash import ClashWatch
 
 TIME_JUMP_NS = 10**8  # Anything less may be the jitter of a host's clock.
 _LATEST_NS = 2**63 - 1
@@ -24,7 +25,7 @@ class Step(Enum):
     AFTER_END = auto()
     GAP = auto()
     TIME_JUMP = auto()  # The index goes on but the time does not: the radio paused, or its clock was set.
-    RESTART = auto()  # A stream's first message is one too.
+    RESTART = auto()  # A stream's first message is one too, and so is a change between two senders of one id.
 
 
 class Continuity:
@@ -32,13 +33,19 @@ class Continuity:
         self.tuning: Tuning | None = None
         self.stamp: tuple[int, int] | None = None  # The newest (sample index, time in ns) that the sender gave.
         self.snapshots_gated = 0
+        self.senders = ClashWatch()
         self._received = self._lost = self._messages = self._gaps = self._restarts = self._retunes = 0
         self._time_jumps, self._next_index, self._ended = 0, 0, False
 
     def inspect(self, header: Header) -> tuple[Step, Tuning]:
         """Place a message without counting it. What it leaves out of the tuning holds on until a restart."""
         known, frequency_hz, spacing_m = self.tuning, header.center_frequency_hz or None, header.spacing_m or None
-        if known is None or header.sample_index < self._next_index or header.elements != known.elements:
+        if (
+            known is None
+            or header.sample_index < self._next_index
+            or header.elements != known.elements
+            or (header.sample_index > self._next_index and self.senders.explains(header, self._next_index))
+        ):
             return Step.RESTART, Tuning(header.elements, header.sample_rate_hz, frequency_hz, spacing_m)
         rate_hz = header.sample_rate_hz or known.sample_rate_hz
         tuning = Tuning(
@@ -55,11 +62,16 @@ class Continuity:
         return Step.CONTINUES, tuning
 
     def accept(self, header: Header, snapshots: int, step: Step, tuning: Tuning) -> None:
+        clash = False
+        if self.tuning and (header.sample_index, header.elements) != (self._next_index, self.tuning.elements):
+            clash = self.senders.break_off(header, self._next_index, self.tuning.elements)
+        else:
+            self.senders.follow()
         if step is Step.GAP:
             self._gaps += 1
             self._lost += header.sample_index - self._next_index
         if step is Step.RESTART:
-            self._restarts += self.tuning is not None
+            self._restarts += self.tuning is not None and not clash
         elif tuning != self.tuning:
             self._retunes += 1
         if header.time_ns is not None:
@@ -90,5 +102,7 @@ class Continuity:
             restarts=self._restarts,
             retunes=self._retunes,
             time_jumps=self._time_jumps,
+            clashes=self.senders.clashes,
+            clashing=self.senders.clashing,
             **(self.tuning._asdict() if self.tuning else {}),
         )

@@ -10,7 +10,7 @@ from doastream.service.pipeline.reports import tracks_report
 from doastream.service.pipeline.saved_coupling import SavedCoupling
 from doastream.service.pipeline.settings import PipelineSettings, parent_stream
 from doastream.service.pipeline.stream_follower import REAL_TIME_METHOD, Saved, StreamFollower
-from doastream.service.pipeline.suitability import check_reducible
+from doastream.service.pipeline.suitability import check_rate, check_reducible
 
 
 class Follower:
@@ -30,11 +30,13 @@ class Follower:
     def check(self, settings: PipelineSettings) -> None:
         """Raise ValueError if these settings would change a stream that they cannot suit."""
         for name, stream in self._streams.items():
-            if (own := settings.for_stream(name)) != self._settings.for_stream(name):
+            if (own := settings.for_stream(name)) != (before := self._settings.for_stream(name)):
                 span = stream.array.span
                 Array(own, span)
                 if name == parent_stream(name):
                     rate_hz = stream.newest.sample_rate_hz
+                    if before.hop or before.window:  # A slow stream that needed neither sends its own hops.
+                        check_rate(own, rate_hz)
                     check_reducible(own, Tuning(span.inputs, rate_hz, span.center_frequency_hz, span.spacing_m))
 
     def configure(self, settings: PipelineSettings) -> list[str]:

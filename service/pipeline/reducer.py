@@ -7,7 +7,7 @@ from doastream.service.messages.block import Block
 from doastream.service.messages.counters import IngestCounters
 from doastream.service.messages.hop import Hop
 from doastream.service.messages.rejection import Reason, Rejected
-from doastream.service.pipeline.settings import PipelineSettings, parent_stream
+from doastream.service.pipeline.settings import MAX_SUBBANDS, PipelineSettings, parent_stream
 from doastream.service.pipeline.stream_reducer import StreamReducer
 
 
@@ -17,12 +17,19 @@ class Reducer:
     Args:
         threads: How many share out each large block.
         for_sending: Also give the hops that a gate or filter leaves empty, which ingest would take for loss.
+        shared: Other streams wait for each block, so refuse one that would take too long.
     """
 
     def __init__(
-        self, settings: PipelineSettings, *, threads: int = 1, max_streams: int = 64, for_sending: bool = False
+        self,
+        settings: PipelineSettings,
+        *,
+        threads: int = 1,
+        max_streams: int = 64,
+        for_sending: bool = False,
+        shared: bool = False,
     ) -> None:
-        self._for_sending = for_sending
+        self._for_sending, self._shared = for_sending, shared
         self._settings, self._threads, self._max_streams = settings, threads, max_streams
         self._pool = ThreadPoolExecutor(threads - 1, "reducer") if threads > 1 else None
         self._streams: dict[str, StreamReducer] = {}
@@ -38,15 +45,21 @@ class Reducer:
         """
         stream = self._streams.get(message.stream)
         if stream is None:
-            if len(self._streams) >= self._max_streams:
-                raise Rejected(
-                    Reason.TOO_MANY_STREAMS,
-                    f"stream {message.stream} would pass the limit of {self._max_streams} streams; forget another",
-                )
-            stream = StreamReducer(message.stream, self._pool, self._threads, self._for_sending)
+            self._check_room(message.stream)
+            stream = StreamReducer(message.stream, self._pool, self._threads, self._for_sending, self._shared)
         hops = stream.push(message, self._settings.for_stream(message.stream), self._settings.number)
         self._streams[message.stream] = stream
         return hops
+
+    def _check_room(self, stream: str) -> None:
+        """A stream and the sub-bands that it sends as hops take one place."""
+        parent, parents = parent_stream(stream), set(map(parent_stream, self._streams))
+        if parent not in parents and len(parents) >= self._max_streams:
+            detail = f"stream {stream} would pass the limit of {self._max_streams} streams; forget another"
+            raise Rejected(Reason.TOO_MANY_STREAMS, detail)
+        if stream != parent and sum(name.startswith(f"{parent}.") for name in self._streams) >= MAX_SUBBANDS:
+            detail = f"{stream} would pass the limit of {MAX_SUBBANDS} sub-bands; forget {parent} to drop its old ones"
+            raise Rejected(Reason.TOO_MANY_STREAMS, detail)
 
     def finish(self) -> Iterator[Hop]:
         """Close every stream's partial hop."""

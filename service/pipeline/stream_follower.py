@@ -11,13 +11,14 @@ from doastream.dsp.tracks import Measurement, Tracks
 from doastream.service.messages.estimate import EstimateMessage
 from doastream.service.messages.hop import Hop, HopHeader
 from doastream.service.pipeline.array import Array, Span
-from doastream.service.pipeline.dc_trail import DcTrail
 from doastream.service.pipeline.reports import estimate_message
 from doastream.service.pipeline.saved_coupling import ArrayIdentity, SavedCoupling, calibrated_coupling
 from doastream.service.pipeline.settings import NOMINAL_RATE_HZ, PipelineSettings, StreamSettings
 from doastream.service.pipeline.window import Window, WindowSum
 
 REAL_TIME_METHOD = "imbsbl"
+# Neither an offset nor another array's signal has passed through this array's coupling.
+_FOREIGN = frozenset({Flag.DC_OFFSET, Flag.SENDER_CLASH})
 Saved = Callable[[str], SavedCoupling | None]
 
 
@@ -27,7 +28,7 @@ class StreamFollower:
     fitted: bool  # This tracker has seen a window.
     _given: StreamSettings  # The array's own also hold the geometry that the sender states.
     _window: Window
-    _before_dc: SavedCoupling | None  # Set while windows hold a DC offset.
+    _set_aside: SavedCoupling | None  # The coupling as it was, while windows would teach a wrong one.
 
     def __init__(self, hop: Hop, settings: PipelineSettings, saved: Saved | None, method: str) -> None:
         self.windows_estimated = self.windows_skipped = 0
@@ -35,11 +36,11 @@ class StreamFollower:
         self.newest = hop.header
         self._stream, self._method, self._settings_number = hop.stream, method, settings.number
         self._clock_s = 0.0  # At the newest hop's start. Capture time, except that it never goes back.
-        self.tracks, self._trail = Tracks(0.0, 0.0, 0.0), DcTrail()
+        self.tracks = Tracks(0.0, 0.0, 0.0)
         self._build(settings.for_stream(hop.stream), hop.header, saved(hop.stream) if saved else None)
 
     def saved_coupling(self) -> SavedCoupling:
-        return self._before_dc or SavedCoupling.of(self.tracker.pooled, ArrayIdentity.of(self.array))
+        return self._set_aside or SavedCoupling.of(self.tracker.pooled, ArrayIdentity.of(self.array))
 
     def reset_coupling(self) -> None:
         self._start_tracker(None)
@@ -67,12 +68,11 @@ class StreamFollower:
         self._waiting = False
         self.windows_skipped += 1  # Until the estimate exists, so that the accounts hold if it fails.
         window = self._window.take_sum()
-        holds_dc = Flag.DC_OFFSET in window.whole.flags
-        if holds_dc and not self._before_dc:
-            self._before_dc = self.saved_coupling()
-        elif self._before_dc and not holds_dc:
-            # An offset is not coupled as a wave is, so what it taught about the coupling was wrong.
-            self._start_tracker(self._before_dc)
+        foreign = not _FOREIGN.isdisjoint(window.whole.flags)
+        if foreign and not self._set_aside:
+            self._set_aside = self.saved_coupling()
+        elif self._set_aside and not foreign:
+            self._start_tracker(self._set_aside)
         found = self._fit(window)
         flags = {*window.whole.flags, *found.flags}
         calibration = self.array.settings.calibration
@@ -84,13 +84,10 @@ class StreamFollower:
         time_s = max(self._clock_s + to_middle / (self.newest.sample_rate_hz or NOMINAL_RATE_HZ), self.tracks.time_s)
         converged = Flag.NOT_CONVERGED not in flags
         tracks = self.tracks.update(
-            time_s, seen, onset_ns=self.newest.time_ns, start_new=not holds_dc, converged=converged
+            time_s, seen, onset_ns=self.newest.time_ns, start_new=not foreign, converged=converged
         )
         if any(track and track.merged for track in tracks):
             flags.add(Flag.MERGED_TRACKS)
-        rate_hz = self.newest.sample_rate_hz
-        if rate_hz and self._given.remove_dc and self._trail.may_hold(self.tracks, seen, tracks, rate_hz):
-            flags.add(Flag.WEAK_SOURCE)
         message = estimate_message(
             self._stream, self._window, self.array, found, tracks, flags, self._settings_number, published_ns
         )
@@ -126,7 +123,7 @@ class StreamFollower:
         pooled = saved.pooled if saved and saved.array.matches(ArrayIdentity.of(array)) else calibrated_coupling(array)
         self.tracker = Tracker(len(array.channels), **vars(array.options), pooled=pooled)
         self.fitted = False
-        self._before_dc = None
+        self._set_aside = None
 
 
 def _elapsed_s(last: HopHeader, header: HopHeader) -> float:

@@ -7,18 +7,20 @@ from concurrent.futures import Executor
 
 from msgspec.structs import replace
 
+from doastream.dsp.clipping import ClipWatch
 from doastream.dsp.flags import Flag
 from doastream.dsp.hop_sum import Parts, as_parts, peak
+from doastream.dsp.real_samples import check_not_real
 from doastream.service.messages.block import Block
-from doastream.service.messages.header import MAX_MAGNITUDE, MIN_PEAK
+from doastream.service.messages.header import LEAST_HZ, MAX_MAGNITUDE, MIN_PEAK, MOST_HZ
 from doastream.service.messages.hop import Hop, HopHeader
-from doastream.service.messages.rejection import Reason, Rejected
+from doastream.service.messages.rejection import Reason, Rejected, rejected_as
 from doastream.service.pipeline.array import Array, Span
 from doastream.service.pipeline.band import Band
 from doastream.service.pipeline.continuity import Continuity, Step, Tuning
 from doastream.service.pipeline.gate import open_spans
 from doastream.service.pipeline.settings import DEFAULT_HOP_S, NOMINAL_RATE_HZ, StreamSettings, parent_stream
-from doastream.service.pipeline.suitability import check_reducible
+from doastream.service.pipeline.suitability import SLOW_RATE_HZ, check_block_size, check_rate, check_reducible, span_of
 
 INT16_FULL_SCALE = 32767
 CLIPPING_SHARE = 0.999  # Of full scale: a 12-bit converter that fills 16 bits stops at 32752.
@@ -26,12 +28,15 @@ _SHAPING_SETTINGS = ("window", "hop", "subbands", "gate", "invert_iq", "remove_d
 
 
 class StreamReducer:
-    def __init__(self, stream: str, pool: Executor | None, threads: int, keep_empty: bool) -> None:
+    def __init__(self, stream: str, pool: Executor | None, threads: int, keep_empty: bool, shared: bool) -> None:
         self.continuity = Continuity()
         self._stream, self._pool, self._threads, self._keep_empty = stream, pool, threads, keep_empty
         self._settings, self._settings_number = StreamSettings(), 0
         self._bands: dict[str, Band] = {}  # By stream id. Empty while the sender makes its own hops.
+        self._shared = shared
+        self._clips: ClipWatch | None = None
         self._run = 0
+        self._spacing_frequency_hz: float | None = None
         self._heard = False  # Since the sender started, a block was loud enough for single precision.
         self._seq: Counter[str] = Counter()
         self._hop_snapshots = 0
@@ -45,24 +50,38 @@ class StreamReducer:
         step, tuning = self.continuity.inspect(message.header)
         if message.header.sample_index + message.snapshots >= 2**63:
             raise Rejected(Reason.HEADER, "sample_index must stay below 2**63")
-        try:
-            if isinstance(message, Hop):
-                span = Span.of(message.header)
-                Array(
-                    settings, span._replace(center_frequency_hz=tuning.center_frequency_hz, spacing_m=tuning.spacing_m)
-                )
-            elif settings is not self._settings or tuning != self.continuity.tuning or not self._bands:
-                check_reducible(settings, tuning)
-        except ValueError as error:
-            raise Rejected(Reason.SETTINGS, f"stream {self._stream}: {error}") from None
-        entering = self._enter(message, step, tuning, settings, settings_number)
+        meant_hz = self._spacing_frequency_for(message, step, tuning, settings)
+        entering = self._enter(message, step, tuning, meant_hz, settings, settings_number)
         if isinstance(message, Hop):
+            held = {"center_frequency_hz": tuning.center_frequency_hz, "spacing_m": tuning.spacing_m}
+            with rejected_as(Reason.SETTINGS, self._stream):
+                Array(settings, Span.of(replace(message.header, spacing_frequency_hz=meant_hz, **held)))
             message.check_scatter()
             return self._forward(entering, message)
+        if settings is not self._settings or tuning != self.continuity.tuning or not self._bands:
+            with rejected_as(Reason.SETTINGS, self._stream):
+                check_rate(settings, tuning.sample_rate_hz)
+                check_reducible(settings, tuning, meant_hz)
+        if self._shared and message.snapshots > 1:
+            with rejected_as(Reason.TOO_LARGE, self._stream):
+                check_block_size(settings, tuning, message.snapshots)
         parts = as_parts(message.samples)
-        return self._reduce(entering, message, parts, self._checked_peak(parts, step))
+        return self._reduce(entering, message, parts, self._checked_peak(message, parts, step))
 
-    def _checked_peak(self, parts: Parts, step: Step) -> float:
+    def _spacing_frequency_for(
+        self, message: Block | Hop, step: Step, tuning: Tuning, settings: StreamSettings
+    ) -> float | None:
+        """Return the stream's centre frequency as it was when the sender started, or `spacing` was last changed."""
+        if isinstance(message, Hop) and message.header.spacing_frequency_hz:
+            return message.header.spacing_frequency_hz
+        if self._spacing_frequency_hz and step is not Step.RESTART and settings.spacing == self._settings.spacing:
+            return self._spacing_frequency_hz
+        if tuning.center_frequency_hz is None:
+            return None
+        centre_hz = tuning.center_frequency_hz - (message.header.offset_hz if isinstance(message, Hop) else 0)
+        return min(max(centre_hz, LEAST_HZ), MOST_HZ)
+
+    def _checked_peak(self, block: Block, parts: Parts, step: Step) -> float:
         if not (largest := peak(parts)) <= MAX_MAGNITUDE:
             raise Rejected(
                 Reason.NON_FINITE,
@@ -74,6 +93,8 @@ class StreamReducer:
                 Reason.TOO_FAINT,
                 f"expected samples that reach {MIN_PEAK:g}, got at most {largest:g}; scale them up, or check the dtype",
             )
+        with rejected_as(Reason.REAL_SAMPLES, self._stream):
+            check_not_real(block.samples.swapaxes(0, 1))
         self._heard = heard
         return largest
 
@@ -84,13 +105,20 @@ class StreamReducer:
         self._flags.clear()
 
     def _enter(
-        self, message: Block | Hop, step: Step, tuning: Tuning, settings: StreamSettings, settings_number: int
+        self,
+        message: Block | Hop,
+        step: Step,
+        tuning: Tuning,
+        spacing_frequency_hz: float | None,
+        settings: StreamSettings,
+        settings_number: int,
     ) -> Iterator[Hop]:
         """Close whatever this message does not continue, and count it."""
         is_block = isinstance(message, Block)
         rebuild = (
             step is Step.RESTART
             or tuning != self.continuity.tuning
+            or (is_block and spacing_frequency_hz != self._spacing_frequency_hz)
             or is_block != bool(self._bands)
             or (settings is not self._settings and _shape(settings) != _shape(self._settings))
         )
@@ -100,13 +128,26 @@ class StreamReducer:
             self._flags.add(Flag.SAMPLES_LOST)
         elif rebuild or step is Step.TIME_JUMP:
             yield from self.end_run()
+        if settings is not self._settings:
+            for band in self._bands.values():
+                band.describe(settings)
+        if is_block and (step is Step.RESTART or not self._bands):
+            self._clips = ClipWatch(tuning.elements)
         self._settings, self._settings_number = settings, settings_number
+        self._spacing_frequency_hz = spacing_frequency_hz
         if rebuild:
             self._hop_snapshots = settings.hop_snapshots(tuning.sample_rate_hz)
             self._last_stop = message.header.sample_index
             parts = {self._stream: None} | {f"{self._stream}.{name}": part for name, part in settings.subbands.items()}
             self._bands = {
-                name: Band(settings, tuning, part, self._pool, self._threads)
+                name: Band(
+                    settings,
+                    span_of(tuning, part, spacing_frequency_hz),
+                    tuning.sample_rate_hz,
+                    part,
+                    self._pool,
+                    self._threads,
+                )
                 for name, part in parts.items()
                 if is_block
             }
@@ -114,7 +155,8 @@ class StreamReducer:
 
     def _reduce(self, entering: Iterator[Hop], block: Block, parts: Parts, largest: float) -> Iterator[Hop]:
         yield from entering
-        header = block.header
+        header, clips = block.header, self._clips
+        assert clips
         full_scale = self._settings.full_scale or header.full_scale
         clipping_level = CLIPPING_SHARE * (full_scale or (INT16_FULL_SCALE if header.dtype == "ci16_le" else math.inf))
         first = position = header.sample_index
@@ -126,6 +168,7 @@ class StreamReducer:
                 piece = parts[start - first : stop - first]
                 if header.clipped or (largest >= clipping_level and peak(piece) >= clipping_level):
                     self._flags.add(Flag.CLIPPING)
+                clips.add(piece)
                 for band in self._bands.values():
                     if start != self._kept_until:
                         band.interrupt()
@@ -152,11 +195,14 @@ class StreamReducer:
         snapshots, tuning = self._stop - self._start, self.continuity.tuning
         if not (snapshots or end) or tuning is None:
             return
-        rate_hz = tuning.sample_rate_hz or NOMINAL_RATE_HZ
+        # A slow stream's mean takes longer, since it needs as many snapshots.
+        rate_hz = max(tuning.sample_rate_hz or NOMINAL_RATE_HZ, SLOW_RATE_HZ)
         # A pause counts for little, or each burst's own mean would be taken for the DC offset.
         elapsed_s = snapshots / rate_hz + min((self._start - self._last_stop) / rate_hz, DEFAULT_HOP_S)
         start, self._start, self._last_stop = self._start, self._stop, self._stop
-        flags, self._flags = tuple(sorted(self._flags)), set()
+        if self._clips and self._clips.take():
+            self._flags.add(Flag.CLIPPING)
+        flags = self._take_flags()
         for name, band in self._bands.items():
             if (count := band.sum.count) or self._keep_empty:
                 scatter, effective_count, holds_dc = band.take(elapsed_s)
@@ -175,6 +221,7 @@ class StreamReducer:
                     effective_count=effective_count,
                     bandwidth_hz=band.span.bandwidth_hz,
                     offset_hz=band.span.offset_hz,
+                    spacing_frequency_hz=self._spacing_frequency_hz,
                     flags=(*flags, Flag.DC_OFFSET) if holds_dc else flags,
                     run=self._run,
                     seq=self._next_seq(name),
@@ -186,19 +233,27 @@ class StreamReducer:
         yield from entering
         if hop.stream == parent_stream(hop.stream):
             self.continuity.snapshots_gated += hop.snapshots - hop.count
+        self._flags.update(hop.header.flags)
+        flags = self._take_flags()
         if hop.count and self.continuity.tuning:
             stamps = {
                 **self.continuity.tuning._asdict(),
                 "time_ns": self.continuity.time_ns(hop.header.sample_index),
-                "flags": tuple(sorted(self._flags.union(hop.header.flags))),
+                "spacing_frequency_hz": self._spacing_frequency_hz,
+                "flags": flags,
                 "run": self._run,
                 "seq": self._next_seq(hop.stream),
                 "settings_number": self._settings_number,
             }
             yield Hop(hop.stream, replace(hop.header, **stamps), hop.scatter)
-        self._flags.clear()
         if hop.header.end:
             yield from self.end_run()
+
+    def _take_flags(self) -> tuple[Flag, ...]:
+        if self.continuity.senders.clashing:
+            self._flags.add(Flag.SENDER_CLASH)
+        flags, self._flags = tuple(sorted(self._flags)), set()
+        return flags
 
     def _next_seq(self, stream: str) -> int:
         self._seq[stream] += 1

@@ -51,7 +51,9 @@ class Ingest:
         sockets.connect(self._worker, link.endpoint(Inner.HOPS))
         control = sockets.bind(sockets.open(zmq.ROUTER), link.endpoint(Inner.INGEST_CONTROL), "--link")
 
-        self._reducer = Reducer(PipelineSettings(), threads=settings.ingest_threads, max_streams=settings.max_streams)
+        self._reducer = Reducer(
+            PipelineSettings(), threads=settings.ingest_threads, max_streams=settings.max_streams, shared=True
+        )
         self._accounts, self._turns = Accounts(), Turns()
         self._backlog = Backlog(self._accounts.drop, settings.max_delay_s)
         self._configured = False  # Until then blocks wait at their senders, so a file sent early loses nothing.

@@ -136,13 +136,13 @@ def test_a_carrier_30_hz_off_centre_is_tracked_and_leaves_no_ghost_when_it_stops
 
 @pytest.mark.parametrize("header", [{}, RATE])
 def test_a_steady_signal_is_kept_on_request(header):
-    last = Pipeline(remove_dc=False).feed(noise(16, 5120) + wave(16, 25), **header)[-1]
-    assert (angles(last), last.flags, last.sources[0].track_id) == ([pytest.approx(25, abs=0.2)], [], 1)
+    last = Pipeline(remove_dc=False).feed(noise(16, 5120) + wave(16, 0), **header)[-1]
+    assert (angles(last), last.flags, last.sources[0].track_id) == ([pytest.approx(0, abs=0.2)], [], 1)
 
 
-def test_without_a_rate_a_steady_signal_is_kept_but_flagged_and_never_tracked():
-    for each in Pipeline().feed(noise(16, 250 * 256) + wave(16, 25)):
-        assert (angles(each), each.flags) == ([pytest.approx(25, abs=0.5)], ["dc_offset"])
+def test_without_a_rate_a_steady_signal_at_broadside_is_kept_but_flagged_and_never_tracked():
+    for each in Pipeline().feed(noise(16, 250 * 256) + wave(16, 0)):
+        assert (angles(each), each.flags) == ([pytest.approx(0, abs=0.5)], ["dc_offset"])
         assert each.sources[0].track_id is None
 
 

@@ -84,21 +84,12 @@ def test_a_source_that_moves_a_third_of_a_beam_in_each_window_stays_one_and_does
     assert np.std(sigmas) < 1.4
 
 
-def test_the_trail_that_dc_removal_leaves_behind_a_strong_mover_is_flagged():
-    trailed = [estimate for estimate in sweep(20, 25, 400)[0] if len(estimate.sources) > 1]
-    assert trailed
-    assert all("weak_source" in estimate.flags for estimate in trailed)
+def test_dc_removal_leaves_no_trail_behind_a_strong_mover():
+    assert {len(estimate.sources) for estimate in sweep(20, 25, 400)[0]} == {1}
 
 
-def test_the_trail_of_a_strong_source_that_stops_is_flagged_but_a_faint_source_beside_a_steady_one_is_not():
-    strong, trailed = Source(-4.0, 30), []
-    for seed in range(4):
-        stopping = simulated(25_600, strong, Source(-18.0, 30, on_s=0.4, off_s=9), seed=seed)
-        trailed += [each for each in Pipeline().feed(stopping, sample_rate_hz=25_600)[45:] if len(each.sources) > 1]
-    steady = Pipeline().feed(simulated(25_600, strong, Source(-18.0, -12)), sample_rate_hz=25_600)[12:]
-
-    assert trailed
-    assert all("weak_source" in estimate.flags for estimate in trailed)
+def test_a_faint_source_beside_a_steady_strong_one_is_not_flagged():
+    steady = Pipeline().feed(simulated(25_600, Source(-4.0, 30), Source(-18.0, -12)), sample_rate_hz=25_600)[12:]
     assert [(len(estimate.sources), estimate.flags) for estimate in steady] == [(2, [])] * len(steady)
 
 
