@@ -23,7 +23,7 @@ from doastream.service.pipeline.settings import PipelineSettings, parent_stream
 from doastream.service.pipeline.warm_up import warm_up_reducer
 from doastream.service.processes.accounts import Accounts, Refusal
 from doastream.service.processes.backlog import Backlog
-from doastream.service.processes.inbox import COSTLY_S, SLICE_S, Frames, Inbox
+from doastream.service.processes.inbox import SLICE_S, Frames, Inbox
 from doastream.service.processes.lifeline import Lifeline
 from doastream.service.processes.loop import Loop
 from doastream.service.processes.sockets import QUEUED_HOPS, Sockets, claim
@@ -106,9 +106,7 @@ class Ingest:
         )
 
     def _must_shed(self, inbox: Inbox) -> bool:
-        """Tell whether waiting for this stream's costly blocks would starve a stream of cheap ones."""
-        since_s = time.monotonic() - self._settings.stale_after_s
-        return inbox.costly and any(other.read_s > since_s and not other.costly for other in self._inboxes.values())
+        return any(map(inbox.would_starve, self._inboxes.values()))
 
     def _read(self) -> None:
         """Read one message or, while others wait to be reduced, enough for cheap streams to keep up."""
@@ -127,8 +125,8 @@ class Ingest:
         inbox = self._pending[parent] = self._pending.get(parent) or self._inboxes.get(parent) or Inbox()
         if inbox.full and self._must_shed(inbox):
             detail = (
-                f"stream {parent} sends faster than its blocks can be reduced, and each takes over {COSTLY_S:g} s, "
-                "which other streams cannot wait for; send smaller blocks, or give it a pair of its own"
+                f"stream {parent} sends faster than its blocks can be reduced, and waiting for them would starve "
+                "another stream; send it more slowly or in smaller blocks, or give it a pair of its own"
             )
             self._refuse(frames, Rejected(Reason.OVERLOAD, detail))
         else:
@@ -136,6 +134,7 @@ class Ingest:
 
     def _work_on(self, parent: str) -> None:
         inbox, started_s = self._pending[parent], time.monotonic()
+        inbox.start_turn()
         if not (frames := inbox.current):
             message, frames = inbox.pop()
             try:
@@ -159,7 +158,9 @@ class Ingest:
         else:
             self._forward(hops)
         self._turns.charge(parent, time.monotonic() - started_s)
-        if self._pending[parent].idle:
+        inbox = self._pending[parent]
+        inbox.end_turn()
+        if inbox.idle:
             del self._pending[parent]
             if parent not in self._inboxes:
                 self._turns.forget(parent)

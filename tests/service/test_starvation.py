@@ -2,13 +2,16 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import zmq
 
 from doastream.dsp.array import steering
+from doastream.service.messages.block import Block
 from doastream.service.messages.hop import Hop, HopHeader
+from doastream.service.processes import inbox
 from tests.running import block_frames, eventually, running
 from tests.service.radio import ANGLES_DEG, Radio, angles_of
 
@@ -77,3 +80,44 @@ def test_a_flood_of_costly_blocks_loses_its_own_and_counts_them(service):
 
     eventually(accounted_for, 300)
     assert {"snapshots_lost": 0, "windows_skipped": 0}.items() <= healthy.status().items()
+
+
+@pytest.mark.parametrize(
+    ("cost_s", "other_block_s", "other_cost_s", "other_silent_s", "starves"),
+    [
+        (0.02, 0.01, 0.001, 0, True),  # Fifty turns a second, for a radio that needs a hundred.
+        (0.02, 0.05, 0.001, 0, False),
+        (0.005, 0.002, 0.001, 0, False),
+        (0.02, 0.01, 0.001, 1, False),  # It has stopped.
+        (0.02, 0.0001, 0.001, 0, False),  # It is a replay at full speed too.
+        (0.5, 1.0, 0.001, 1, True),
+        (0.5, 1.0, 0.4, 0, False),
+    ],
+)
+def test_blocks_are_shed_only_for_a_stream_that_would_starve(
+    monkeypatch, cost_s, other_block_s, other_cost_s, other_silent_s, starves
+):
+    clock = SimpleNamespace(now_s=1.0, spent_s=1.0)
+    monkeypatch.setattr(
+        inbox, "time", SimpleNamespace(monotonic=lambda: clock.now_s, process_time=lambda: clock.spent_s)
+    )
+
+    def after_two_blocks(block_s, each_s):
+        own, block = (
+            inbox.Inbox(),
+            Block.from_snapshots("s", np.ones((2, 100), complex), 0, sample_rate_hz=100 / block_s),
+        )
+        for _ in range(2):
+            own.put(block, block.encode())
+            own.start_turn()
+            clock.spent_s += each_s
+            own.end_turn()
+        return own
+
+    costly, other = after_two_blocks(0.001, cost_s), after_two_blocks(other_block_s, other_cost_s)
+    clock.now_s += other_silent_s
+    assert (costly.would_starve(other), other.would_starve(costly), costly.would_starve(costly)) == (
+        starves,
+        False,
+        False,
+    )
