@@ -18,6 +18,7 @@ from doastream.service.api.history import History
 from doastream.service.api.openapi import complete_document
 from doastream.service.api.routing import RawJSON
 from doastream.service.api.sharing import Sharing
+from doastream.service.api.stopping import Stopping
 from doastream.service.messages.control import problems_json
 
 ROUTERS = [results.router, following.router, changes.router, health.router, dashboard.router]
@@ -46,6 +47,7 @@ def create_app(fleet: Fleet) -> FastAPI:
         app.include_router(router)
     app.mount("/page", dashboard.PageFiles())
     app.add_middleware(Sharing)  # Added first, so that it runs inside the guard.
+    app.add_middleware(Stopping, fleet=fleet)
     app.add_middleware(Guard, settings=fleet.settings)
     complete_document(app, token=bool(fleet.settings.token))
     return app

@@ -44,7 +44,7 @@ async def _serve(settings: ServiceSettings, sockets: Sockets, listener: socket.s
         access_log=False,
         ws="none",
         proxy_headers=False,
-        timeout_graceful_shutdown=1,
+        timeout_graceful_shutdown=2,  # `Stopping` has ended every request before that.
     )
     server = uvicorn.Server(config)
     serving = asyncio.create_task(server.serve([listener]))
