@@ -5,13 +5,12 @@ from http import HTTPStatus
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Request
-from pydantic import WithJsonSchema
 
 from doastream.service.api.fleet import fleet_of
 from doastream.service.api.routing import REFUSALS, Problem, RawJSON, StreamId, StreamOrBandId
 from doastream.service.messages.control import Verb
 from doastream.service.pipeline.calibration import Calibration
-from doastream.service.pipeline.settings import NumberedSettings, StreamSettings
+from doastream.service.pipeline.settings import NumberedSettings
 
 router = APIRouter(
     prefix="/v1/streams/{stream}",
@@ -24,11 +23,7 @@ router = APIRouter(
 )
 
 # Only the worker can check a patch, because the fields must suit each other and the live stream.
-Patch = Annotated[
-    dict[str, Any],
-    WithJsonSchema({"type": "object", "properties": {name: {} for name in StreamSettings.model_fields}}),
-    Body(examples=[{"sector_deg": [-60, 60], "heading_deg": 350}], description="Any fields of StreamSettings."),
-]
+Patch = Annotated[dict[str, Any], Body()]
 
 
 async def _change(request: Request, stream: str, patch: dict[str, Any]) -> RawJSON:
