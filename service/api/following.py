@@ -34,7 +34,7 @@ Rate = Annotated[
         ge=0.001,
         le=1e6,
         examples=[5],
-        description="At most this many a second: of each period, the newest that holds a source. By default, all.",
+        description="At most this many a second: of each period, the newest with the most sources. By default, all.",
     ),
 ]
 TIME = "Unix time in ns: an estimate's `time_ns`, or its `published_ns` if the sender gives no time."

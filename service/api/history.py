@@ -2,44 +2,50 @@
 
 import itertools
 import re
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-BUDGET_BYTES = 32 * 2**20  # Shared equally, so that a fast stream cannot push out a slow one.
+BUDGET_BYTES = 64 * 2**20  # Half of it holds the page's minute of twelve sources.
+JITTER_NS = 10**8  # A sender that stamps its blocks by the host's clock may step back this far without starting anew.
 
 # Parsing every estimate would cost ten times as much. No string can hold these, because its quotes are escaped.
 _CAPTURED = re.compile(rb'"time_ns":(-?\d+)')
 _PUBLISHED = re.compile(rb'"published_ns":(\d+)')
-_NO_SOURCE = b'"sources":[]'
+_SOURCE = b'"track_id":'
+_TRACK = re.compile(rb'"track_id":(\d+|null)')
+_FLAGS = re.compile(rb'"flags":\[([^\]]+)')
 
 
 class Entry(NamedTuple):
-    number: int  # Rises with every estimate, whatever the clocks and the senders do.
+    number: int  # Rises with every estimate, whatever the senders do, and from one process to the next.
     time_ns: int  # Of capture, or of publication if the sender gives no time.
     json: bytes
 
 
 class History:
+    """The stream that holds most gives way, so a fast one uses all that is spare but cannot push out a slow one."""
+
     def __init__(self, budget_bytes: int = BUDGET_BYTES) -> None:
         self._budget_bytes = budget_bytes
         self._entries: dict[str, deque[Entry]] = {}
         self._bytes: dict[str, int] = {}
-        self._numbers = itertools.count()
+        self._total_bytes = 0
+        self._numbers = itertools.count(time.time_ns() // 1000)  # In microseconds, which JavaScript holds exactly.
 
     def add(self, stream: str, json: bytes) -> None:
         if stream not in self._entries:
             self._entries[stream], self._bytes[stream] = deque(), 0
-            for other in self._entries:  # A silent stream must give up its larger share too.
-                self._trim(other)
         stamp = _CAPTURED.search(json) or _PUBLISHED.search(json)
         self._entries[stream].append(Entry(next(self._numbers), int(stamp[1]) if stamp else 0, json))
         self._bytes[stream] += len(json)
-        self._trim(stream)
+        self._total_bytes += len(json)
+        self._trim()
 
     def forget(self, stream: str) -> None:
         self._entries.pop(stream, None)
-        self._bytes.pop(stream, None)
+        self._total_bytes -= self._bytes.pop(stream, 0)
 
     def newest(self, stream: str) -> Entry | None:
         return next(self._newest_first(stream), None)
@@ -49,27 +55,57 @@ class History:
 
     def last(self, stream: str, span_s: float) -> list[Entry]:
         """Return the span that ends with the newest estimate. It stops short where the sender's clock went back."""
-        end_ns = newest.time_ns if (newest := self.newest(stream)) else 0
-        within = itertools.takewhile(
-            lambda entry: 0 <= end_ns - entry.time_ns <= span_s * 1e9, self._newest_first(stream)
-        )
-        return list(within)[::-1]
+        within: list[Entry] = []
+        for entry in self._newest_first(stream):
+            if within and (
+                within[0].time_ns - entry.time_ns > span_s * 1e9 or entry.time_ns > within[-1].time_ns + JITTER_NS
+            ):
+                break
+            within.append(entry)
+        return within[::-1]
 
     def _newest_first(self, stream: str) -> Iterator[Entry]:
         return reversed(self._entries.get(stream, ()))
 
-    def _trim(self, stream: str) -> None:
-        entries = self._entries[stream]
-        while len(entries) > 1 and self._bytes[stream] > self._budget_bytes / len(self._entries):
-            self._bytes[stream] -= len(entries.popleft().json)
+    def _trim(self) -> None:
+        while self._total_bytes > self._budget_bytes:
+            largest = max(self._bytes, key=self._bytes.__getitem__)
+            entries = self._entries[largest]
+            if len(entries) == 1:  # Every stream keeps its newest.
+                return
+            # A hundredth at a time, so that most estimates need no search through the streams.
+            size = sum(len(entries.popleft().json) for _ in range(1 + len(entries) // 100))
+            self._bytes[largest] -= size
+            self._total_bytes -= size
 
 
 def representative(entries: Sequence[Entry]) -> Entry:
-    """Return the newest estimate that holds a source, if any does, so that thinning does not hide a short burst."""
-    return next((entry for entry in reversed(entries) if _NO_SOURCE not in entry.json), entries[-1])
+    """Return the newest of the estimates with the most sources, so that thinning does not hide a short burst."""
+    return max(reversed(entries), key=lambda entry: entry.json.count(_SOURCE))
 
 
 def thinned(entries: Iterable[Entry], rate_hz: float) -> list[Entry]:
+    return [representative(period) for period in _periods(entries, rate_hz)]
+
+
+def outlined(entries: Iterable[Entry], rate_hz: float) -> list[Entry]:
+    """Return the newest estimate of each period, and as many more as it takes to show all its tracks and flags."""
+    kept = []
+    for period in _periods(entries, rate_hz):
+        shown: set[object] = set()
+        for entry in reversed(period):
+            if not (features := _features(entry.json)) <= shown:
+                shown |= features
+                kept.append(entry)
+    return sorted(kept)
+
+
+def _features(json: bytes) -> set[object]:
+    tracks = _TRACK.findall(json)
+    # A source without a track shows only in the count, which also gives an empty estimate a feature.
+    return {len(tracks), *tracks, *b",".join(_FLAGS.findall(json)).split(b",")}
+
+
+def _periods(entries: Iterable[Entry], rate_hz: float) -> Iterator[list[Entry]]:
     period_ns = round(1e9 / rate_hz)
-    periods = itertools.groupby(entries, lambda entry: entry.time_ns // period_ns)
-    return [representative(list(period)) for _, period in periods]
+    return (list(period) for _, period in itertools.groupby(entries, lambda entry: entry.time_ns // period_ns))

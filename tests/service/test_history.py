@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from doastream.service.api.examples import ESTIMATE
-from doastream.service.api.history import History, thinned
+from doastream.service.api.history import BUDGET_BYTES, History, thinned
 
 SECOND = 10**9
 
@@ -29,14 +29,26 @@ def seqs(entries):
 
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(st.lists(st.sampled_from("aaaabc"), min_size=1, max_size=80))
-def test_each_stream_keeps_its_newest_estimates_within_an_equal_share(arrivals):
+def test_each_stream_keeps_its_newest_estimates_with_at_least_an_equal_share_of_a_budget_that_is_used(arrivals):
     size = len(encoded(seq=100))
     history = History(budget_bytes=12 * size)
     for seq, stream in enumerate(arrivals, 100):
         history.add(stream, encoded(seq=seq))
-    for stream in set(arrivals):
+    kept = {stream: seqs(history.after(stream, -1)) for stream in arrivals}
+    assert sum(map(len, kept.values())) == min(len(arrivals), 12)
+    for stream, own in kept.items():
         sent = [seq for seq, name in enumerate(arrivals, 100) if name == stream]
-        assert seqs(history.after(stream, -1)) == sent[-12 // len(set(arrivals)) :]
+        assert own == sent[-len(own) :]
+        assert len(own) >= min(len(sent), 12 // len(kept))
+
+
+def test_a_minute_of_twelve_sources_fits_beside_a_stream_that_has_filled_the_budget():
+    history, size = History(), 5000  # Of an estimate of twelve tracked sources.
+    for _ in range(BUDGET_BYTES // 10**4):
+        history.add("ended", encoded(calibration="x" * 10**4))
+    for seq in range(7000):
+        history.add("s", encoded(seq=seq, time_ns=seq * SECOND // 100).ljust(size))
+    assert seqs(history.last("s", 60)) == list(range(999, 7000))
 
 
 def test_time_is_that_of_capture_or_else_of_publication():
@@ -58,3 +70,10 @@ def test_thinning_takes_the_newest_of_each_period_but_keeps_a_burst():
         sources = ESTIMATE.sources if seq == 3 or seq >= 20 else []
         history.add("s", encoded(seq=seq, time_ns=seq * SECOND // 10, sources=sources))
     assert seqs(thinned(history.after("s", -1), rate_hz=1)) == [3, 19, 29]
+
+
+def test_thinning_keeps_a_burst_beside_a_steady_source():
+    history = History()
+    for seq in range(20):
+        history.add("s", encoded(seq=seq, time_ns=seq * SECOND // 10, sources=ESTIMATE.sources * (2 if seq == 3 else 1)))
+    assert seqs(thinned(history.after("s", -1), rate_hz=1)) == [3, 19]
