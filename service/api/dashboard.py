@@ -1,5 +1,6 @@
-"""The page, and the routes that exist for its sake: the flags' explanations and the truth to compare with."""
+"""The page, and the routes that exist for its sake."""
 
+import bisect
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,10 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
 from doastream.dsp.flags import ADVICE, Flag, causes_first
+from doastream.service.api.access import Access
+from doastream.service.api.fleet import fleet_of
+from doastream.service.api.history import History, outlined
+from doastream.service.api.results import newest_estimate
 from doastream.service.api.routing import Problem, RawJSON, StreamOrBandId
 from doastream.service.messages.truth import Truth
 
@@ -17,6 +22,25 @@ FOLDER = Path(__file__).parents[1] / "page"
 HEADERS = {
     "Cache-Control": "no-cache",  # After an upgrade, a browser must not mix old modules with new ones.
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'",
+}
+SPAN_S = 60
+RATE_HZ = 2
+
+# A fit to distorted signals invents sources and coupling, and these then raise flags of their own.
+_OF_A_FALSE_FIT = [
+    Flag.COHERENT_PATHS,
+    Flag.GRATING_LOBE,
+    Flag.BLIND_ANGLE,
+    Flag.NOT_CONVERGED,
+    Flag.SOURCE_LIMIT,
+    Flag.WEAK_SOURCE,
+    Flag.MERGED_TRACKS,
+]
+CONSEQUENCES = {
+    Flag.CLIPPING: [Flag.CALIBRATION_MISMATCH, Flag.POOR_FIT, *_OF_A_FALSE_FIT],
+    Flag.SMEARED: [Flag.CALIBRATION_MISMATCH, Flag.POOR_FIT, *_OF_A_FALSE_FIT],
+    Flag.CALIBRATION_MISMATCH: [Flag.POOR_FIT, *_OF_A_FALSE_FIT],
+    Flag.POOR_FIT: _OF_A_FALSE_FIT,
 }
 
 router = APIRouter(tags=["page"])
@@ -69,6 +93,28 @@ async def page() -> FileResponse:
 async def flags() -> dict[Flag, FlagAdvice]:
     """What each flag of an estimate means, and what to do about it. Those that can cause others come first."""
     return {flag: FlagAdvice(**ADVICE[flag]._asdict()) for flag in causes_first(Flag)}
+
+
+@router.get("/v1/page", include_in_schema=False)
+async def guide(request: Request) -> dict[str, object]:
+    """What the page needs to word its advice."""
+    return {"flags": await flags(), "consequences": CONSEQUENCES, "access": Access.of(fleet_of(request).settings)}
+
+
+@router.get("/v1/page/{stream}", include_in_schema=False)
+async def news(request: Request, stream: StreamOrBandId, after: int = -1) -> RawJSON:
+    """The newest estimate, and an outline of those in the page's span whose number is above `after`.
+
+    The page asks again and again, because a browser allows all its windows only six open connections to a service.
+    `first` numbers the span's oldest estimate, so that the page shows just what `history.csv` would give.
+    """
+    newest = bytes((await newest_estimate(request, stream)).body)
+    history: History = request.state.history
+    span = history.last(stream, SPAN_S)
+    fresh = span[bisect.bisect(span, after, key=lambda entry: entry.number) :]
+    outline = b",".join(b"[%d,%s]" % (entry.number, entry.json) for entry in outlined(fresh, RATE_HZ))
+    first = b"%d" % span[0].number if span else b"null"
+    return RawJSON(b'{"newest":%s,"first":%s,"outline":[%s]}' % (newest, first, outline))
 
 
 @router.get("/v1/streams/{stream}/truth", response_model=Truth)

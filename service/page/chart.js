@@ -10,7 +10,8 @@ const SHAPES = [
   "M0-5 5 4h-10z",
   "M0 5 5-4h-10z",
 ];
-const LINE_PX = 13;
+export const LINE_PX = 14;
+const LETTER_PX = 8.5; // Of a label, in the widest of the usual fonts.
 
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 export const series = (number) => (number === null ? "quiet" : `series-${number % 8}`);
@@ -54,9 +55,14 @@ export function withUnit(ticks, unit) {
 
 // Each axis is { ticks, label, domain }. Without a domain it runs from the first tick to the last.
 export class Chart {
-  constructor(id, x, y, { right = 14, bottom = 22 } = {}) {
+  // Say why there is nothing to draw.
+  static blank(id, words, y = byId(id).getBoundingClientRect().height / 2) {
+    fill(id, text("", [byId(id).getBoundingClientRect().width / 2, y], "middle", words));
+  }
+
+  constructor(id, x, y, { right = 14, top = 10, bottom = 22 } = {}) {
     const { width, height } = byId(id).getBoundingClientRect();
-    Object.assign(this, { id, left: 46, right: width - right, top: 10, bottom: height - bottom });
+    Object.assign(this, { id, width, left: 50, right: width - right, top, bottom: height - bottom });
     this.x = scale(x, this.left, this.right);
     this.y = scale(y, this.bottom, this.top);
     this.axes = [
@@ -71,18 +77,50 @@ export class Chart {
   line = (style, ...runs) => path(style, runs.map((run) => through(run.map(this.at))).join(""));
   message = (words) => text("ring", [(this.left + this.right) / 2, (this.top + this.bottom) / 2], "middle", words);
 
-  // Name lines in the right margin. Each is { number, words, y }, and those that collide are moved apart.
+  // Name lines in the right margin. Each is { number, words, y }, and a leader ties it to the end of its line.
   names(labels) {
-    const placed = labels.slice(0, (this.bottom - this.top) / LINE_PX + 1).sort((a, b) => b.y - a.y);
     let lastPx = -Infinity;
-    return placed.map(({ number, words, y }, index) => {
-      lastPx = Math.min(Math.max(this.y(y), lastPx + LINE_PX), this.bottom - LINE_PX * (placed.length - 1 - index));
-      return text(`label ${series(number)}`, [this.right + 10, lastPx], "start", words);
-    });
+    return labels
+      .toSorted((a, b) => b.y - a.y)
+      .map(({ number, words, y }, index) => {
+        lastPx = Math.min(Math.max(this.y(y), lastPx + LINE_PX), this.bottom - LINE_PX * (labels.length - 1 - index));
+        return [
+          path(`leader ${series(number)}`, through([[this.right, this.y(y)], [this.right + 16, lastPx]])),
+          text(`label ${series(number)}`, [this.right + 19, lastPx], "start", words),
+        ];
+      });
   }
 
   draw(...marks) {
     fill(this.id, this.axes, marks);
+  }
+}
+
+// Places labels so that none leaves the drawing or covers another.
+export class Labels {
+  #taken = [];
+
+  static widthOf = (words) => LETTER_PX * words.length;
+
+  constructor(width) {
+    this.width = width;
+  }
+
+  avoid([x, y], width, height = LINE_PX) {
+    this.#taken.push({ x, y, width, height });
+  }
+
+  // Return the words, centred on the first of the places that is free, or null if none is.
+  place(style, words, places) {
+    const width = Labels.widthOf(words);
+    const covers = ([x, y], other) =>
+      Math.abs(x - other.x) < (width + other.width) / 2 && Math.abs(y - other.y) < (LINE_PX + other.height) / 2;
+    const free = places
+      .map(([x, y]) => [clamp(x, width / 2, this.width - width / 2), y])
+      .find((place) => place[1] >= LINE_PX / 2 && !this.#taken.some((other) => covers(place, other)));
+    if (!free) return null;
+    this.avoid(free, width);
+    return text(style, free, "middle", words);
   }
 }
 

@@ -41,6 +41,3 @@ export function badge(id, tone, text) {
   byId(id).className = `badge ${tone}`;
   fill(id, text);
 }
-
-// The service's advice marks commands with backquotes.
-export const prose = (text) => text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));

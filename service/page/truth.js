@@ -3,8 +3,6 @@
 import { clamp } from "./chart.js";
 import { middleS } from "./feed.js";
 
-const SAME_SOURCE_DEG = 2;
-
 // Return { angles_deg, coupling }, or null if no truth is known.
 export function truthAt(feed, estimate) {
   const points = feed.reports.truth?.points ?? [];
@@ -24,8 +22,6 @@ export function truthAt(feed, estimate) {
   return { angles_deg: angles, coupling: nearer.coupling };
 }
 
-// Return the one of the angles that is the same source as `angleDeg`, if any is.
-export function counterpart(anglesDeg, angleDeg) {
-  const distance = (angle) => Math.abs(angle - angleDeg);
-  return anglesDeg.filter((angle) => distance(angle) < SAME_SOURCE_DEG).sort((a, b) => distance(a) - distance(b))[0];
-}
+// Return the one of the angles that is nearest to `angleDeg`, if there are any.
+export const nearest = (anglesDeg, angleDeg) =>
+  anglesDeg.toSorted((a, b) => Math.abs(a - angleDeg) - Math.abs(b - angleDeg))[0];

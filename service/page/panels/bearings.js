@@ -1,6 +1,6 @@
 // The half circle: the array seen from above, with broadside up and element 0 on the right.
 
-import { clamp, marker, path, series, text, through, ticksAround, trackName, truthRing } from "../chart.js";
+import { Labels, clamp, marker, path, series, text, through, ticksAround, trackName, truthRing } from "../chart.js";
 import { byId, fill } from "../dom.js";
 import { range, signed } from "../format.js";
 import { truthAt } from "../truth.js";
@@ -8,7 +8,7 @@ import { heldTracks } from "./sources.js";
 
 const HUB = 0.22; // The noise floor's share of the radius. At the centre it would have no room to show its shape.
 const ROOMY_PX = 200; // A smaller radius gets fewer rings and shorter names.
-const [LETTER_PX, LINE_PX] = [7, 14];
+const MOST_DESCRIBED = 5; // Beyond this, long names would lie beside the wrong markers.
 
 const radians = (angleDeg) => (angleDeg * Math.PI) / 180;
 
@@ -20,8 +20,8 @@ export function drawBearings(feed) {
   const arc = (fromDeg, toDeg, px) => `${at(fromDeg, px)}A${px} ${px} 0 0 1 ${at(toDeg, px)}`;
   const ray = (angleDeg, fromPx, toPx) => through([at(angleDeg, fromPx), at(angleDeg, toPx)]);
 
-  const { spectrum } = feed.reports;
-  const ringsDb = ticksAround([0, Math.max(18, ...(spectrum?.power_db ?? [])) + 2], 20, radius > ROOMY_PX ? 4 : 2);
+  const spectrum = feed.newest.noise_db !== null && feed.reports.spectrum; // Zeros have no noise to compare with.
+  const ringsDb = ticksAround([0, Math.max(18, ...(spectrum ? spectrum.power_db : [])) + 2], 20, radius > ROOMY_PX ? 4 : 2);
   const reach = (levelDb) => radius * clamp(HUB + ((1 - HUB) * levelDb) / ringsDb.at(-1), 0.05, 1);
   const outline =
     spectrum && through(spectrum.angles_deg.map((angle, cell) => at(angle, reach(spectrum.power_db[cell]))));
@@ -36,6 +36,9 @@ export function drawBearings(feed) {
     );
   };
   const truth = truthAt(feed, feed.newest);
+  const labels = new Labels(width);
+  if (truth) labels.avoid([width - 28, 14], 56, 20);
+  for (const source of measured) labels.avoid(at(source.angle_deg, radius), 8, 8);
   fill(
     "bearings",
     path("grid", ringsDb.map((levelDb) => `M${arc(-90, 90, reach(levelDb))}`).join("")),
@@ -51,10 +54,9 @@ export function drawBearings(feed) {
         .map((angle) => ray(angle, radius, radius + 4))
         .join("")}`,
     ),
-    everyDeg(30)
-      .slice(1, -1)
-      .map((angle) => text("", at(angle, radius - 21), "middle", `${signed(angle)}°`)),
-    [-90, 90].map((angle) => text("", at(angle, radius + 22), "middle", `${signed(angle)}°`)),
+    everyDeg(30).map((angle) =>
+      labels.place("", `${signed(angle)}°`, [at(angle, radius + (Math.abs(angle) < 90 ? -24 : 22))]),
+    ),
     ringsDb.map((levelDb) => text("", [x - reach(levelDb), y + 13], "middle", levelDb ? `${levelDb}` : "0 dB")),
     text("", [x + radius, y + 13], "end", "element 0 ▸"),
     measured.map(wedge),
@@ -63,28 +65,21 @@ export function drawBearings(feed) {
     measured.map((source) => marker(source.track_id, at(source.angle_deg, radius))),
     truth?.angles_deg.map((angle) => truthRing(at(angle, radius))),
     truth && [truthRing([width - 46, 14]), text("", [width, 14], "end", "truth")],
-    labels(measured, at, radius, width),
+    names(measured, labels, at, radius),
   );
 }
 
 // The strongest sources are named first, outside the rim if there is room. The table has any that find no place.
-function labels(sources, at, radius, width) {
-  const taken = [];
-  const collides = (a, b) => Math.abs(a.x - b.x) < (a.px + b.px) / 2 && Math.abs(a.y - b.y) < LINE_PX;
-  const free = (box) => box.y >= LINE_PX && !taken.some((other) => collides(box, other));
+function names(sources, labels, at, radius) {
+  const brief = radius <= ROOMY_PX || sources.length > MOST_DESCRIBED;
   return sources
     .toSorted((a, b) => b.snr_db - a.snr_db)
     .map((source) => {
-      const name = trackName(source.track_id) + (radius > ROOMY_PX ? ` ${signed(source.angle_deg, 1)}°` : "");
-      const words = [name, range(source)].filter(Boolean).join(", ");
-      const [px, angleDeg] = [LETTER_PX * words.length, clamp(source.angle_deg, -80, 80)];
-      const clearPx = 20 + (px / 2) * Math.abs(Math.sin(radians(angleDeg)));
-      const boxes = [clearPx, 16 + clearPx, -14 - clearPx, -36 - clearPx].map((offsetPx) => {
-        const [x, y] = at(angleDeg, radius + offsetPx);
-        return { x: clamp(x, px / 2, width - px / 2), y, px };
-      });
-      const box = boxes.find(free);
-      if (box) taken.push(box);
-      return box && text(`label ${series(source.track_id)}`, [box.x, box.y], "middle", words);
+      const details = brief ? [] : [`${signed(source.angle_deg, 1)}°`, range(source)];
+      const words = `${trackName(source.track_id)} ${details.filter(Boolean).join(", ")}`.trim();
+      const angleDeg = clamp(source.angle_deg, -80, 80);
+      const clearPx = 18 + (Labels.widthOf(words) / 2) * Math.abs(Math.sin(radians(angleDeg)));
+      const offsetsPx = [clearPx, 16 + clearPx, -clearPx, -22 - clearPx, -44 - clearPx];
+      return labels.place(`label ${series(source.track_id)}`, words, offsetsPx.map((px) => at(angleDeg, radius + px)));
     });
 }

@@ -1,63 +1,86 @@
 // Each channel's power and noise, in the elements' order and named by the input that feeds it.
 
-import { Chart, path, text, ticksAround, withUnit } from "../chart.js";
-import { badge, fill, svg } from "../dom.js";
-import { plain } from "../format.js";
+import { Chart, Labels, path, text, ticksAround, withUnit } from "../chart.js";
+import { badge, byId, fill, svg } from "../dom.js";
+import { counted, plain } from "../format.js";
 
-const MOST_NAMED = 6;
-const DEEPEST_DB = 40; // A channel of zeros must not flatten the rest.
+const MOST_IN_BADGE = 4;
+const WEAK_DB = 6; // Under a quarter of the median power. Receivers and coupling differ by less.
+const DEEPEST_DB = 60; // Further below the power, single precision cannot tell noise from rounding.
+const TICK_PX = 40;
 
-export function drawChannels({ reports: { channels: report } }) {
+export function drawChannels({ newest, reports: { channels: report } }, distorted) {
   if (!report) return ["channels", "channels-state", "channels-note"].forEach((id) => fill(id));
   const { channels, power_db: powerDb, noise_db: noiseDb, excluded } = report;
-  const bad = channels.filter((_, element) => excluded[element]);
-  const named = bad.length > MOST_NAMED ? `${bad.length} channels` : bad.join(", ");
-  badge(
-    "channels-state",
-    bad.length ? "bad" : "good",
-    bad.length ? `Dead or weak: ${named}` : `All ${channels.length} in use`,
-  );
-  const threshold = `a source needs an SNR of ${plain(report.threshold_snr_db, 1)} dB`;
-  fill("channels-note", `bars are power, dashes are noise; ${threshold}`);
+  if (newest.noise_db === null) {
+    badge("channels-state", "bad", "No signal");
+    fill("channels-note");
+    return Chart.blank("channels", `All ${channels.length} channels hold only zeros`);
+  }
+  const elements = [...channels.keys()];
+  const medianDb = powerDb.toSorted((a, b) => a - b)[channels.length >> 1];
+  const dead = elements.filter((element) => excluded[element]);
+  const weak = elements.filter((element) => !excluded[element] && powerDb[element] < medianDb - WEAK_DB);
+  const measurable = (levelDb) => levelDb > medianDb - DEEPEST_DB;
+  const withNoise = elements.filter((element) => !excluded[element] && measurable(noiseDb[element]));
+  // A small array has too few channels to measure the noise of each, and repeats one level for all.
+  const commonNoise = new Set(withNoise.map((element) => noiseDb[element].toFixed(4))).size === 1;
 
-  const floorDb = Math.max(...powerDb) - DEEPEST_DB;
-  const ticks = ticksAround(
-    [...powerDb, ...noiseDb.map((level) => level - 1)].map((level) => Math.max(level, floorDb)),
-    10,
-    4,
-  );
-  const stride = 2 ** Math.max(Math.ceil(Math.log2(channels.length / (innerWidth > 800 ? 16 : 8))), 0);
+  const list = (some) => some.map((element) => channels[element]).join(", ");
+  const brief = (some) => (some.length > MOST_IN_BADGE ? counted(some.length, "channel") : list(some));
+  if (dead.length) badge("channels-state", "bad", `Dead or weak: ${brief(dead)}`);
+  else if (weak.length) badge("channels-state", "warn", `Weak: ${brief(weak)}`);
+  // Only a source that fits shows that every antenna is connected.
+  else if (distorted || !newest.sources.length) badge("channels-state", "quiet", "Not checked");
+  else badge("channels-state", "good", `All ${channels.length} in use`);
+  const notes = [
+    "bars are power",
+    withNoise.length && (commonNoise ? "the line is their common noise" : "dashes are noise"),
+    withNoise.length && `a source needs an SNR of ${plain(report.threshold_snr_db, 1)} dB`,
+    dead.length && `✕ left out: ${list(dead)}`,
+    weak.length && `▲ weak, but in the fit: ${list(weak)}`,
+  ];
+  fill("channels-note", notes.filter(Boolean).join("; "));
+
+  const levelsDb = [...powerDb.filter(measurable), ...withNoise.map((element) => noiseDb[element])];
+  const ticks = ticksAround([...levelsDb, Math.min(...levelsDb) - 1], 10, 4);
+  const mostTicks = Math.min(byId("channels").getBoundingClientRect().width / TICK_PX, 16);
+  const stride = 2 ** Math.max(Math.ceil(Math.log2(channels.length / mostTicks)), 0);
   const elementAxis = {
-    ticks: [...channels.keys()].filter((element) => element % stride === 0),
+    ticks: elements.filter((element) => element % stride === 0),
     label: (element) => `${channels[element]}`,
     domain: [-0.5, channels.length - 0.5],
   };
-  const chart = new Chart("channels", elementAxis, { ticks, label: withUnit(ticks, " dB") }, { right: 4 });
-  const width = Math.min(0.74 * (chart.x(1) - chart.x(0)), 48);
+  const chart = new Chart("channels", elementAxis, { ticks, label: withUnit(ticks, " dB") }, { right: 12, top: 20 });
+  const pitch = chart.x(1) - chart.x(0);
+  const width = pitch < 3 ? pitch : Math.min(0.74 * pitch, 48); // Gaps of under a pixel would only shimmer.
   const left = (element) => chart.x(element) - width / 2;
 
-  function column(channel, element) {
-    const top = excluded[element] ? chart.top : chart.y(powerDb[element]);
-    const tip = `Channel ${channel}: power ${plain(powerDb[element], 1)} dB, noise ${plain(noiseDb[element], 1)} dB`;
+  function column(element) {
+    const tone = dead.includes(element) ? " bad" : weak.includes(element) ? " warn" : "";
+    const power = measurable(powerDb[element]) ? `power ${plain(powerDb[element], 1)} dB` : "silent";
+    const noise = withNoise.includes(element) && !commonNoise ? `, noise ${plain(noiseDb[element], 1)} dB` : "";
+    const top = chart.y(powerDb[element]);
     const box = { x: left(element), y: top, width, height: chart.bottom - top };
-    return svg("rect", { class: excluded[element] ? "bar bad" : "bar", ...box }, svg("title", {}, tip));
+    return svg("rect", { class: `bar${tone}`, ...box }, svg("title", {}, `Channel ${channels[element]}: ${power}${noise}`));
   }
 
-  const crossAt = (element) => [chart.x(element), Math.min(chart.y(powerDb[element]), chart.bottom - 8)];
+  const names = new Labels(chart.width);
+  function point(element, tone, sign) {
+    const x = chart.x(element);
+    return [
+      path(`limit ${tone}`, `M${x} ${chart.top}V${chart.bottom}`),
+      text(`label ${tone}`, [x, Math.min(chart.y(powerDb[element]), chart.bottom) - 8], "middle", sign),
+      names.place(`label ${tone}`, `${channels[element]}`, [[x, 9]]), // The note has any that find no place.
+    ];
+  }
+
+  const dash = (element) => `M${left(element)} ${chart.y(noiseDb[element])}h${width}`;
+  const noise = commonNoise ? `M${chart.left} ${chart.y(noiseDb[withNoise[0]])}H${chart.right}` : withNoise.map(dash).join("");
   chart.draw(
-    channels.map(column),
-    path(
-      "outline",
-      noiseDb
-        .map((level, element) => (excluded[element] ? "" : `M${left(element)} ${chart.y(level)}h${width}`))
-        .join(""),
-    ),
-    channels.map(
-      (channel, element) =>
-        excluded[element] && [
-          text("label bad", crossAt(element), "middle", "✕"),
-          bad.length <= MOST_NAMED && text("label bad", [chart.x(element), chart.top + 6], "middle", `${channel}`),
-        ],
-    ),
+    elements.map(column),
+    path("outline noise", noise),
+    dead.map((element) => point(element, "bad", "✕")),
+    weak.map((element) => point(element, "warn", "▲")),
   );
 }

@@ -1,49 +1,86 @@
 // The coupling as it stands: its taps, and the gain that they give each direction.
 
 import { Chart, marker, path, series, text, ticksAround, truthRing, withUnit } from "../chart.js";
-import { badge, fill } from "../dom.js";
+import { badge, fill, svg } from "../dom.js";
 import { counted, sentenceCase, signed, significant } from "../format.js";
 import { truthAt } from "../truth.js";
 
-const TONES = { settled: "good", learning: "quiet", drifting: "quiet", changed: "warn" };
-const FLOOR_DB = -40;
+const TONES = { settled: "good", changed: "warn" };
+const FLOOR_DB = -60;
 const BLIND_DB = -10;
+const DETERMINED = 0.5; // Below this, some mix of the taps is known more from the prior than from the signals.
+const LEVEL_LABEL_PX = 40;
 
-export const magnitudeDb = ([re, im]) => Math.max(20 * Math.log10(Math.hypot(re, im)), FLOOR_DB);
+const decibels = (amplitude) => Math.max(20 * Math.log10(amplitude), FLOOR_DB);
+export const magnitudeDb = ([re, im]) => decibels(Math.hypot(re, im));
 
-export function drawCoupling(feed) {
+// Return the lags of the taps that lie over 2σ from zero. Only those have a magnitude and a phase.
+export function resolvedLags({ re, im, std }) {
+  return [...re.keys()].filter((lag) => lag > 0 && Math.hypot(re[lag], im[lag]) > 2 * std[lag]);
+}
+
+export const isMeasured = (coupling) =>
+  coupling.re.length > 1 && (coupling.determined >= DETERMINED || resolvedLags(coupling).length > 0);
+
+export function drawCoupling(feed, distorted) {
   const { coupling } = feed.reports;
-  if (!coupling) return ["coupling-state", "taps", "gain", "gain-note"].forEach((id) => fill(id));
-  badge("coupling-state", TONES[coupling.state], sentenceCase(coupling.state));
+  if (!coupling) return ["coupling-state", "taps", "taps-note", "gain", "gain-note"].forEach((id) => fill(id));
+  if (!isMeasured(coupling)) {
+    const modelled = coupling.re.length > 1;
+    fill("taps-note");
+    badge("coupling-state", "quiet", modelled ? "Not measured" : "Not modelled");
+    const reason = modelled ? "No source that fits has shown it yet" : "The fit assumes that there is no coupling";
+    Chart.blank("taps", reason);
+    return drawUnknownGain();
+  }
+  if (distorted) badge("coupling-state", "warn", "In doubt");
+  else badge("coupling-state", TONES[coupling.state] ?? "quiet", sentenceCase(coupling.state));
   drawTaps(coupling, truthAt(feed, feed.newest)?.coupling ?? []);
-  drawGain(coupling);
+  // Each tap enters the gain twice. An error as large as a blind angle's gain could hide one, or make one.
+  const gainStd = 2 * Math.hypot(...coupling.std);
+  if (coupling.determined < DETERMINED || gainStd > 10 ** (BLIND_DB / 20)) drawUnknownGain();
+  else drawGain(coupling);
 }
 
 function drawTaps(coupling, trueTaps) {
   const count = Math.max(coupling.re.length, trueTaps.length);
   const lags = Array.from({ length: count - 1 }, (_, index) => index + 1); // Tap 0 is 1 by definition.
+  const resolved = resolvedLags(coupling);
   const taps = lags.slice(0, coupling.re.length - 1).map((lag) => {
-    const [levelDb, doubtDb] = [coupling.magnitude_db[lag], 2 * coupling.magnitude_std_db[lag]];
-    return { lag, levelDb, bar: [Math.max(levelDb - doubtDb, FLOOR_DB), Math.min(levelDb + doubtDb, 10)] };
+    const size = Math.hypot(coupling.re[lag], coupling.im[lag]);
+    const [levelDb, doubtDb] = [decibels(size), 2 * coupling.magnitude_std_db[lag]];
+    if (resolved.includes(lag)) return { lag, levelDb, lowDb: levelDb - doubtDb, highDb: levelDb + doubtDb };
+    const limitDb = decibels(size + 2 * coupling.std[lag]);
+    return { lag, levelDb: null, lowDb: limitDb - 3, highDb: limitDb };
   });
   const trueDb = trueTaps.slice(1).map(magnitudeDb);
-  const ticks = ticksAround([3, ...taps.flatMap(({ bar }) => [bar[0] - 1, bar[1] + 3]), ...trueDb], 15, 5);
-  const lagAxis = { ticks: lags, label: (lag) => `c${lag}`, domain: [0.5, Math.max(count, 2) - 0.5] };
+  const ticks = ticksAround([3, ...taps.flatMap(({ lowDb, highDb }) => [lowDb - 1, highDb + 6]), ...trueDb], 15, 5);
+  const lagAxis = { ticks: lags, label: (lag) => (count > 9 ? `${lag}` : `c${lag}`), domain: [0.5, count - 0.5] };
   const chart = new Chart("taps", lagAxis, { ticks, label: withUnit(ticks, " dB") });
-  const roomy = (chart.right - chart.left) / count > 32;
+  fill("taps-note", resolved.length < taps.length ? "±2σ and phase; ↧ is an upper limit" : "±2σ and phase");
+  const roomy = (chart.right - chart.left) / lags.length > LEVEL_LABEL_PX;
+
+  function phase(lag, x, y) {
+    const [style, words] = [`label ${series(lag)}`, `${signed(coupling.phase_deg[lag])}°`];
+    if (roomy) return text(style, [x, Math.max(y - 19, 6)], "middle", words);
+    const transform = `translate(${x} ${Math.max(y - 10, LEVEL_LABEL_PX)}) rotate(-90)`;
+    return svg("g", { transform }, text(style, [0, 0], "start", words));
+  }
+
   chart.draw(
-    taps.map(({ lag, levelDb, bar }) => {
-      const [x, low, high] = [chart.x(lag), chart.y(bar[0]), chart.y(bar[1])];
-      return [
-        path(`line ${series(lag)}`, `M${x - 7} ${low}h14m-7 0V${high}m-7 0h14`),
-        marker(lag, chart.at([lag, levelDb])),
-        roomy &&
-          text(`label ${series(lag)}`, [x, Math.max(high - 19, 6)], "middle", `${signed(coupling.phase_deg[lag])}°`),
-      ];
+    taps.map(({ lag, levelDb, lowDb, highDb }) => {
+      const [x, low, high] = [chart.x(lag), chart.y(lowDb), chart.y(highDb)];
+      if (levelDb === null) return path("line upper-limit quiet", `M${x - 6} ${high}h12m-6 0v12m-4-4 4 4 4-4`);
+      const bar = path(`line ${series(lag)}`, `M${x - 6} ${low}h12m-6 0V${high}m-6 0h12`);
+      return [bar, marker(lag, chart.at([lag, levelDb])), phase(lag, x, high)];
     }),
     trueDb.map((levelDb, index) => truthRing(chart.at([index + 1, levelDb]))),
-    !taps.length && chart.message("No coupling is in the model"),
   );
+}
+
+function drawUnknownGain() {
+  fill("gain-note");
+  Chart.blank("gain", "Unknown until the taps are measured");
 }
 
 function drawGain({ gain_angles_deg: anglesDeg, gain_db: gainDb, blind_angles_deg: blindDeg, ...coupling }) {
@@ -54,23 +91,10 @@ function drawGain({ gain_angles_deg: anglesDeg, gain_db: gainDb, blind_angles_de
   chart.draw(
     chart.line("area", [[-90, ticks[0]], ...curve, [90, ticks[0]]]),
     chart.line("outline", curve),
-    chart.line("limit quiet", [
-      [-90, BLIND_DB],
-      [90, BLIND_DB],
-    ]),
-    blindDeg.map((angle, index) => [
-      chart.line("limit warn", [
-        [angle, ticks[0]],
-        [angle, ticks.at(-1)],
-      ]),
-      text(
-        "label warn",
-        [Math.min(chart.x(angle), chart.right - 2), chart.top + 13 * (blindDeg.length > 2 ? index % 2 : 0)],
-        "middle",
-        `${signed(angle)}°`,
-      ),
-    ]),
+    chart.line("limit quiet", [-90, 90].map((angle) => [angle, BLIND_DB])),
+    blindDeg.map((angle) => chart.line("limit warn", [ticks[0], ticks.at(-1)].map((levelDb) => [angle, levelDb]))),
   );
-  const blind = blindDeg.length ? counted(blindDeg.length, "blind angle") : "no blind angle";
+  const named = blindDeg.map((angle) => `${signed(angle)}°`).join(", ");
+  const blind = blindDeg.length ? `${counted(blindDeg.length, "blind angle")}: ${named}` : "no blind angle";
   fill("gain-note", `${blind}; condition ${significant(coupling.condition_number, 2)}`);
 }

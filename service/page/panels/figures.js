@@ -6,27 +6,30 @@ import { UNKNOWN, counted, duration, prefixed, significant } from "../format.js"
 
 const PLAUSIBLE_DELAY_S = [-1, 600]; // Beyond these, the sender's clock is not the service's: a replay, say.
 
-export function drawFigures(feed, stream, stale, offline) {
+export function drawFigures(feed, stale, offline) {
   const { newest } = feed;
+  // The counters of a process that is down read zero.
+  const [ingest, worker] = [feed.pair?.ingest && feed.sender, feed.pair?.worker && feed.status];
   const rate = (name) => (offline ? null : feed.rate(name));
   const [received, estimated] = [rate("snapshots_received"), rate("windows_estimated")];
   const spacing = `${significant(newest.spacing_wavelengths, 3)} λ${newest.spacing_assumed ? " (assumed)" : ""}`;
+  const sampledHz = ingest?.sample_rate_hz ?? newest.sample_rate_hz;
   const frequency = newest.center_frequency_hz ? ` at ${prefixed(newest.center_frequency_hz, "Hz", 6)}` : "";
   fill(
     "figures",
-    figure("Array", stream.elements ? counted(stream.elements, "channel") : UNKNOWN, spacing + frequency),
+    figure("Array", ingest?.elements ? counted(ingest.elements, "channel") : UNKNOWN, spacing + frequency),
     figure(
       "Receiving",
       received === null ? UNKNOWN : prefixed(received, "S/s"),
-      stream.sample_rate_hz ? `sampled at ${prefixed(stream.sample_rate_hz, "S/s", 5)}` : "no sample rate given",
+      sampledHz ? `sampled at ${prefixed(sampledHz, "S/s", 5)}` : "no sample rate given",
     ),
     figure(
       "Estimates",
       estimated === null ? UNKNOWN : `${significant(estimated, 3)} /s`,
       `${counted(newest.snapshots, "snapshot")} each`,
     ),
-    loss("Samples lost", stream.snapshots_lost, stream.snapshots_received, "snapshot", rate("snapshots_lost")),
-    loss("Windows skipped", stream.windows_skipped, stream.windows_estimated, "window", rate("windows_skipped")),
+    loss("Samples lost", ingest?.snapshots_lost, ingest?.snapshots_received, "snapshot", rate("snapshots_lost")),
+    loss("Windows skipped", worker?.windows_skipped, worker?.windows_estimated, "window", rate("windows_skipped")),
     delay(newest, stale),
   );
 }
@@ -37,6 +40,7 @@ function figure(name, value, note, tone = "") {
 }
 
 function loss(name, missed, kept, noun, missedPerS) {
+  if (!missed && !kept) return figure(name, UNKNOWN, "nothing is counted");
   const percent = (100 * missed) / (missed + kept);
   const share = !missed ? "None" : percent < 0.01 ? "< 0.01%" : `${significant(percent, 2)}%`;
   const note = missed ? counted(missed, noun) + (missedPerS > 0 ? ", rising" : " in all") : "since the start";

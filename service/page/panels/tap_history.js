@@ -1,45 +1,56 @@
 // Each tap against time. Drift shows mostly in the phase, so that is drawn from its newest value.
 
-import { Chart, series, ticksAround, withUnit } from "../chart.js";
+import { Chart, LINE_PX, series, ticksAround, withUnit } from "../chart.js";
+import { byId, fill } from "../dom.js";
 import { middleS } from "../feed.js";
 import { truthAt } from "../truth.js";
-import { magnitudeDb } from "./coupling.js";
+import { isMeasured, magnitudeDb, resolvedLags } from "./coupling.js";
 import { TIME_AXIS } from "./timeline.js";
 
-const tapsOf = ({ coupling }) => coupling.re.map((re, lag) => [re, coupling.im[lag]]);
+const tapOf = ({ coupling }, lag) => [coupling.re[lag], coupling.im[lag]];
 const turnDeg = ([re, im], [toRe, toIm]) => (Math.atan2(im * toRe - re * toIm, re * toRe + im * toIm) * 180) / Math.PI;
 
 export function drawTapHistory(feed) {
-  const newest = tapsOf(feed.newest);
-  const moments = feed.estimates.map((estimate) => ({
-    timeS: middleS(estimate) - middleS(feed.newest),
-    measured: tapsOf(estimate),
-    known: truthAt(feed, estimate)?.coupling ?? [],
-  }));
+  // An estimate's own taps may belong to a fit that was too poor to be pooled.
+  const lags = feed.reports.coupling && isMeasured(feed.reports.coupling) ? resolvedLags(feed.newest.coupling) : [];
+  byId("tap-magnitudes").style.minHeight = `${LINE_PX * lags.length + 20}px`;
+  if (!lags.length) {
+    fill("tap-magnitudes");
+    return Chart.blank("tap-phases", "No tap has been told from zero", 6);
+  }
+  const moments = [...feed.estimates, feed.newest].map((estimate) => {
+    const resolved = resolvedLags(estimate.coupling);
+    return {
+      timeS: middleS(estimate) - middleS(feed.newest),
+      measured: estimate.coupling.re.map((_, lag) => resolved.includes(lag) && tapOf(estimate, lag)),
+      known: truthAt(feed, estimate)?.coupling ?? [],
+    };
+  });
 
-  function draw(id, value, unit, timeAxis, bottom) {
-    const lines = (kind) =>
-      newest
-        .slice(1)
-        .map((_, index) =>
-          moments
-            .filter((moment) => moment[kind][index + 1])
-            .map((moment) => [moment.timeS, value(moment[kind][index + 1], index + 1)]),
-        );
-    const [measured, known] = [lines("measured"), lines("known")];
-    const ticks = ticksAround(
-      [...measured, ...known].flat().map(([, level]) => level),
-      4,
-      2.5,
-    );
-    const chart = new Chart(id, timeAxis, { ticks, label: withUnit(ticks, unit) }, { right: 32, bottom });
+  // A tap's line breaks wherever it has no value.
+  function runs(kind, lag, value) {
+    const found = [[]];
+    for (const { timeS, [kind]: taps } of moments) {
+      if (taps[lag]) found.at(-1).push([timeS, value(taps[lag], lag)]);
+      else if (found.at(-1).length) found.push([]);
+    }
+    return found;
+  }
+
+  function draw(id, value, unit, timeAxis, bottom, named) {
+    const [measured, known] = ["measured", "known"].map((kind) => lags.map((lag) => runs(kind, lag, value)));
+    const levels = [...measured, ...known].flat(2).map(([, level]) => level);
+    const ticks = ticksAround(levels, 4, 2.5);
+    const chart = new Chart(id, timeAxis, { ticks, label: withUnit(ticks, unit) }, { right: 46, bottom });
+    const name = (lag) => ({ number: lag, words: `c${lag}`, y: value(tapOf(feed.newest, lag), lag) });
     chart.draw(
-      measured.map((line, index) => chart.line(`line ${series(index + 1)}`, line)),
-      chart.line("truth dashed", ...known),
-      chart.names(measured.map((line, index) => ({ number: index + 1, words: `c${index + 1}`, y: line.at(-1)[1] }))),
+      measured.map((tapRuns, index) => chart.line(`line ${series(lags[index])}`, ...tapRuns)),
+      chart.line("truth dashed", ...known.flat()),
+      named && chart.names(lags.map(name)),
     );
   }
 
-  draw("tap-magnitudes", magnitudeDb, " dB", { ticks: TIME_AXIS.ticks }, 10);
-  draw("tap-phases", (tap, lag) => turnDeg(tap, newest[lag]), "°", TIME_AXIS, 22);
+  draw("tap-magnitudes", magnitudeDb, " dB", { ticks: TIME_AXIS.ticks }, 10, true);
+  // These lines all end at zero, where no name could tell them apart.
+  draw("tap-phases", (tap, lag) => turnDeg(tap, tapOf(feed.newest, lag)), "°", TIME_AXIS, 22, false);
 }

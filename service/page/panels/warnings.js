@@ -1,48 +1,62 @@
 // Every reason for distrust in plain words. The words for the flags are the service's.
 
-import { fill, html, prose } from "../dom.js";
-import { middleS } from "../feed.js";
+import { byId, fill, html } from "../dom.js";
+import { middleS, parentOf } from "../feed.js";
 import { counted, duration, plain, sentenceCase } from "../format.js";
+import { resolvedLags } from "./coupling.js";
 
 const LINGER_S = 10; // A flag on one window would be gone before anybody had read it.
 const RECENT_REJECTION_S = 60;
 
-export function drawWarnings({ estimates, newest, reports }, status, advice, stale) {
+const flagsOf = (estimate) => [...estimate.flags, ...estimate.sources.flatMap((source) => source.flags ?? [])];
+const item = (tone, title, ...words) => html("li", {}, html("strong", { class: tone }, `${title}.`), " ", words);
+
+export function drawWarnings({ stream, estimates, newest, reports }, status, guide, commands, stale) {
   const agesS = new Map();
-  for (const estimate of estimates) {
-    for (const flag of estimate.flags) agesS.set(flag, middleS(newest) - middleS(estimate));
+  for (const estimate of [...estimates, newest]) {
+    for (const flag of flagsOf(estimate)) agesS.set(flag, middleS(newest) - middleS(estimate));
   }
-  const items = Object.keys(advice) // Causes come first there.
-    .filter((flag) => agesS.get(flag) < LINGER_S)
+  const current = flagsOf(newest);
+  const raised = Object.keys(guide.flags).filter((flag) => agesS.get(flag) < LINGER_S); // Causes come first there.
+  // A cause that has passed does not explain a flag that is still raised.
+  const explains = (cause, flag) =>
+    guide.consequences[cause]?.includes(flag) && (current.includes(cause) || !current.includes(flag));
+  const following = raised.filter((flag) => raised.some((cause) => explains(cause, flag)));
+
+  const items = raised
+    .filter((flag) => !following.includes(flag))
     .map((flag) => {
-      const { cause, cure } = advice[flag];
-      const current = newest.flags.includes(flag);
-      const channels = flag === "dead_channel" && current ? `: ${newest.excluded_channels.join(", ")}` : "";
-      const when = current ? "" : `, ${duration(Math.max(agesS.get(flag), 1))} ago`;
-      return item(current ? "warn" : "quiet", sentenceCase(flag) + channels + when, `${cause} ${cure}`);
+      const [{ cause, cure }, now] = [guide.flags[flag], current.includes(flag)];
+      const channels = flag === "dead_channel" && now ? `: ${newest.excluded_channels.join(", ")}` : "";
+      const when = now ? "" : `, ${duration(Math.max(agesS.get(flag), 1))} ago`;
+      return item(now ? "warn" : "quiet", sentenceCase(flag) + channels + when, commands.prose(`${cause} ${cure}`));
     });
-  const rejection = status.last_rejection;
-  if (rejection && rejection.age_s < RECENT_REJECTION_S) {
-    const total = Object.values(status.rejected).reduce((sum, count) => sum + count, 0);
-    const from = rejection.stream ? `, from ${rejection.stream}` : "";
-    items.push(item("warn", `${counted(total, "message")} rejected`, `The last${from}: ${rejection.detail}`));
-  }
   if (!items.length) {
-    items.push(item(stale ? "quiet" : "good", "No flag is raised", newest.sources.length ? fit(reports.coupling) : ""));
+    items.push(item(stale ? "quiet" : "good", "No flag is raised", newest.sources.length > 0 && fit(reports.coupling)));
+  }
+  const rejection = status.last_rejection;
+  if (rejection?.age_s < RECENT_REJECTION_S && [null, parentOf(stream)].includes(rejection.stream)) {
+    const title = rejection.stream ? "A message was rejected" : "A message with no stream id was rejected";
+    items.push(item("warn", `${title}, ${duration(Math.max(rejection.age_s, 1))} ago`, rejection.detail));
   }
   if (newest.spacing_assumed) {
-    const words = "Angles are right only if the elements are 0.5 wavelengths apart. Give `doastream serve --spacing`.";
-    items.push(item("quiet", "Spacing assumed", words));
+    const words = "Angles are right only if the elements are 0.5 wavelengths apart. State the true spacing:";
+    items.push(item("quiet", "Spacing assumed", words, commands.offer(commands.changeSettings({ spacing: 0.5 }))));
   }
   if (newest.calibration !== null) items.push(item("quiet", "Calibration in use", newest.calibration));
   fill("warnings", items);
+
+  byId("following").hidden = !following.length;
+  fill("following-count", `${counted(following.length, "more flag")} that may only follow from this`);
+  fill(
+    "following-flags",
+    following.map((flag) => item("quiet", sentenceCase(flag), guide.flags[flag].cause.replaceAll("`", ""))),
+  );
 }
 
 function fit(coupling) {
   if (!coupling) return "";
   const explained = (misfit) => `${plain(100 * Math.max(1 - misfit, 0), 1)}%`;
-  const uncoupled = explained(coupling.misfit_without_coupling);
-  return `The model explains ${explained(coupling.misfit)} of the signal (${uncoupled} without coupling).`;
+  const uncoupled = resolvedLags(coupling).length ? ` (${explained(coupling.misfit_without_coupling)} without coupling)` : "";
+  return `The model explains ${explained(coupling.misfit)} of the signal${uncoupled}.`;
 }
-
-const item = (tone, title, words) => html("li", {}, html("strong", { class: tone }, `${title}.`), " ", prose(words));
