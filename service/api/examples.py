@@ -6,6 +6,7 @@ from doastream.service.messages.diagnostics import TrackReport, TracksReport
 from doastream.service.messages.estimate import Coupling, EstimateMessage, Source
 from doastream.service.messages.estimate_csv import EstimateCsv
 from doastream.service.pipeline.calibration import Calibration
+from doastream.service.pipeline.settings import NumberedSettings, StreamSettings
 
 ESTIMATE = EstimateMessage(
     stream="sim",
@@ -34,6 +35,7 @@ SETTINGS_PATCHES: dict[str, dict[str, object]] = {
     "Describe the array": {"spacing": 0.5, "sector_deg": [-60, 60], "heading_deg": 350},
     "Restore defaults": {"track_hold_s": None, "sector_deg": None, "heading_deg": None},
 }
+SETTINGS = NumberedSettings(number=1, settings=StreamSettings(track_hold_s=5))
 
 _SIMULATED_ELEMENTS = 64
 CALIBRATION = Calibration(

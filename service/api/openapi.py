@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from fastapi import FastAPI
 
-from doastream.service.api.examples import CALIBRATION, SETTINGS_PATCHES
+from doastream.service.api.examples import CALIBRATION, SETTINGS, SETTINGS_PATCHES
 from doastream.service.api.guard import GUARDED
 from doastream.service.messages.estimate import EstimateMessage
 from doastream.service.messages.status import AgedEstimate
@@ -49,6 +49,7 @@ def _describe_bodies(document: dict[str, Any]) -> None:
         "additionalProperties": False,
         "properties": {name: _patchable(field) for name, field in schemas["StreamSettings"]["properties"].items()},
     }
+    schemas["NumberedSettings"]["examples"] = [SETTINGS.model_dump(mode="json")]
     examples = {summary: {"summary": summary, "value": patch} for summary, patch in SETTINGS_PATCHES.items()}
     body("settings", "patch").update(schema={"$ref": "#/components/schemas/SettingsPatch"}, examples=examples)
     body("calibration", "put")["example"] = CALIBRATION.model_dump(mode="json", exclude_none=True)

@@ -3,13 +3,15 @@
 from typing import Annotated, Any
 
 from fastapi import Path, Response
+from fastapi.openapi.models import Example
 from pydantic import BaseModel
 
 from doastream.service.messages.header import BAND_STREAM_PATTERN, STREAM_PATTERN
 
-StreamId = Annotated[str, Path(pattern=STREAM_PATTERN, examples=["sim"], description="The stream's id.")]
+_SIM = {"sim": Example(summary="The simulator's stream", value="sim")}  # /docs fills its forms from this.
+StreamId = Annotated[str, Path(pattern=STREAM_PATTERN, openapi_examples=_SIM, description="The stream's id.")]
 StreamOrBandId = Annotated[
-    str, Path(pattern=BAND_STREAM_PATTERN, examples=["sim"], description="The stream's id, or s.b for a sub-band.")
+    str, Path(pattern=BAND_STREAM_PATTERN, openapi_examples=_SIM, description="The stream's id, or s.b for a sub-band.")
 ]
 
 
