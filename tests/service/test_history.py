@@ -75,5 +75,7 @@ def test_thinning_takes_the_newest_of_each_period_but_keeps_a_burst():
 def test_thinning_keeps_a_burst_beside_a_steady_source():
     history = History()
     for seq in range(20):
-        history.add("s", encoded(seq=seq, time_ns=seq * SECOND // 10, sources=ESTIMATE.sources * (2 if seq == 3 else 1)))
+        history.add(
+            "s", encoded(seq=seq, time_ns=seq * SECOND // 10, sources=ESTIMATE.sources * (2 if seq == 3 else 1))
+        )
     assert seqs(thinned(history.after("s", -1), rate_hz=1)) == [3, 19]
