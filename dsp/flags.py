@@ -26,19 +26,30 @@ class Flag(StrEnum):
     SETTINGS_LOST = "settings_lost"
 
 
-_ROOT_CAUSES = (
-    Flag.SETTINGS_LOST,
-    Flag.SENDER_CLASH,
-    Flag.CLIPPING,
-    Flag.SMEARED,
-    Flag.CALIBRATION_MISMATCH,
-    Flag.POOR_FIT,
+# A fit to distorted signals invents sources and coupling, and these then raise flags of their own.
+_OF_A_FALSE_FIT = (
+    Flag.COHERENT_PATHS,
+    Flag.GRATING_LOBE,
+    Flag.BLIND_ANGLE,
+    Flag.NOT_CONVERGED,
+    Flag.SOURCE_LIMIT,
+    Flag.WEAK_SOURCE,
+    Flag.MERGED_TRACKS,
 )
+_OF_DISTORTION = (Flag.CALIBRATION_MISMATCH, Flag.POOR_FIT, *_OF_A_FALSE_FIT)
+CONSEQUENCES = {  # The flags that each cause can bring on, deepest cause first.
+    Flag.SETTINGS_LOST: _OF_DISTORTION,
+    Flag.SENDER_CLASH: (Flag.SAMPLES_LOST, *_OF_DISTORTION),
+    Flag.CLIPPING: _OF_DISTORTION,
+    Flag.SMEARED: _OF_DISTORTION,
+    Flag.CALIBRATION_MISMATCH: (Flag.POOR_FIT, *_OF_A_FALSE_FIT),
+    Flag.POOR_FIT: _OF_A_FALSE_FIT,
+}
 
 
 def causes_first(flags: Iterable[Flag]) -> list[Flag]:
     """Sort flags so that those which bring on others come first, as their cures should."""
-    return sorted(flags, key=lambda flag: ((*_ROOT_CAUSES, flag).index(flag), flag))
+    return sorted(flags, key=lambda flag: ((*CONSEQUENCES, flag).index(flag), flag))
 
 
 class Advice(NamedTuple):

@@ -10,7 +10,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
-from doastream.dsp.flags import ADVICE, Flag, causes_first
+from doastream.dsp.flags import ADVICE, CONSEQUENCES, Flag, causes_first
 from doastream.service.api.access import Access
 from doastream.service.api.fleet import fleet_of
 from doastream.service.api.history import History, outlined
@@ -25,23 +25,6 @@ HEADERS = {
 }
 SPAN_S = 60
 RATE_HZ = 2
-
-# A fit to distorted signals invents sources and coupling, and these then raise flags of their own.
-_OF_A_FALSE_FIT = [
-    Flag.COHERENT_PATHS,
-    Flag.GRATING_LOBE,
-    Flag.BLIND_ANGLE,
-    Flag.NOT_CONVERGED,
-    Flag.SOURCE_LIMIT,
-    Flag.WEAK_SOURCE,
-    Flag.MERGED_TRACKS,
-]
-CONSEQUENCES = {
-    Flag.CLIPPING: [Flag.CALIBRATION_MISMATCH, Flag.POOR_FIT, *_OF_A_FALSE_FIT],
-    Flag.SMEARED: [Flag.CALIBRATION_MISMATCH, Flag.POOR_FIT, *_OF_A_FALSE_FIT],
-    Flag.CALIBRATION_MISMATCH: [Flag.POOR_FIT, *_OF_A_FALSE_FIT],
-    Flag.POOR_FIT: _OF_A_FALSE_FIT,
-}
 
 router = APIRouter(tags=["page"])
 

@@ -47,7 +47,7 @@ export class Commands {
   changeSettings(patch) {
     const token = this.#access.needs_token ? ' -H "Authorization: Bearer $DOASTREAM_TOKEN"' : "";
     const url = quoted(`${this.#url}/v1/streams/${this.#stream}/settings`);
-    return `curl -X PATCH${token} -H 'Content-Type: application/json' -d ${quoted(JSON.stringify(patch))} ${url}`;
+    return `curl -X PATCH${token} -H 'Content-Type: application/json' -d ${quoted(patch)} ${url}`;
   }
 
   // Return the command as a block to copy, and what must be so before it is run.
@@ -64,10 +64,14 @@ export class Commands {
     return [html("code", { class: "command" }, words), needs.length > 0 && html("small", {}, marked(needs.join(" ")))];
   }
 
-  // The service's advice marks names and commands with backquotes. Each command is offered in full after the words.
+  // The service's advice marks names, commands and patches with backquotes. The last two are then offered in full.
   prose(text) {
-    const commands = text.split("`").filter((part, index) => index % 2 && BARE_COMMAND.test(part));
-    return [marked(text.replaceAll("`doastream ", "`")), commands.map((command) => this.offer(this.complete(command)))];
+    const parts = text.split("`").filter((_, index) => index % 2);
+    const commands = [
+      ...parts.filter((part) => BARE_COMMAND.test(part)).map((command) => this.complete(command)),
+      ...parts.filter((part) => part.startsWith("{")).map((patch) => this.changeSettings(patch)),
+    ];
+    return [marked(text.replaceAll("`doastream ", "`")), commands.map((command) => this.offer(command))];
   }
 
   get #url() {

@@ -1,6 +1,6 @@
 // Each channel's power and noise, in the elements' order and named by the input that feeds it.
 
-import { Chart, Labels, path, text, ticksAround, withUnit } from "../chart.js";
+import { Chart, Labels, path, ticksAround, withUnit } from "../chart.js";
 import { badge, byId, fill, svg } from "../dom.js";
 import { counted, plain } from "../format.js";
 
@@ -70,8 +70,7 @@ export function drawChannels({ newest, reports: { channels: report } }, distorte
     const x = chart.x(element);
     return [
       path(`limit ${tone}`, `M${x} ${chart.top}V${chart.bottom}`),
-      text(`label ${tone}`, [x, Math.min(chart.y(powerDb[element]), chart.bottom) - 8], "middle", sign),
-      names.place(`label ${tone}`, `${channels[element]}`, [[x, 9]]), // The note has any that find no place.
+      names.place(`label ${tone}`, `${sign} ${channels[element]}`, [[x, 9]]), // The note has any that find no place.
     ];
   }
 

@@ -41,7 +41,7 @@ export function drawWarnings({ stream, estimates, newest, reports }, status, gui
   }
   if (newest.spacing_assumed) {
     const words = "Angles are right only if the elements are 0.5 wavelengths apart. State the true spacing:";
-    items.push(item("quiet", "Spacing assumed", words, commands.offer(commands.changeSettings({ spacing: 0.5 }))));
+    items.push(item("quiet", "Spacing assumed", words, commands.offer(commands.changeSettings('{"spacing":0.5}'))));
   }
   if (newest.calibration !== null) items.push(item("quiet", "Calibration in use", newest.calibration));
   fill("warnings", items);
