@@ -20,7 +20,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from doastream.clients.bench.children import child, private_service
 from doastream.clients.bench.load import radio_blocks
 from doastream.clients.sender import Sender
-from tests.browser import chromium
+from tests.browser import launched
 from tests.running import eventually
 
 STREAM, PAGES, LEAST_RATIO = "radio", 5, 0.9
@@ -35,13 +35,16 @@ def flood(_, endpoint):
 
 @contextlib.contextmanager
 def open_pages(service):
-    with chromium() as browser:
-        pages = [browser.new_page(viewport={"width": 1440, "height": 900}) for _ in range(PAGES)]
-        for page in pages:
-            page.goto(f"http://{service.http}/#{STREAM}")
-            page.wait_for_selector("#sources .measurement", timeout=120_000)
+    with launched("chromium") as browser, contextlib.ExitStack() as windows:
+        handles = []
+        for _ in range(PAGES):
+            windows.enter_context(browser.opened(f"http://{service.http}/#{STREAM}", (1440, 900)))
+            browser.wait_for("#sources .measurement")
+            handles.append(browser.driver.current_window_handle)
         yield
-        assert not any(page.query_selector(".stale") for page in pages), "a page did not keep up"
+        for handle in handles:
+            browser.driver.switch_to.window(handle)
+            assert not browser.texts(".stale"), "a page did not keep up"
 
 
 def spell(service, seconds):

@@ -141,10 +141,10 @@ class Service:
 
 
 @contextlib.contextmanager
-def running(*flags, state_dir=None, env=None, **options):
+def running(*flags, state_dir=None, env=None, http=None, **options):
     """Run `doastream serve` on free ports. Unless a flag says otherwise, a busy machine makes it skip no window."""
     state = ["--state-dir", state_dir] if state_dir else ["--no-save-state"]
-    with Service() as service:
+    with Service(http=http) as service:
         arguments = ["serve", *service.flags, *state, "--max-delay-s", "60", "--hang-timeout-s", START_S, *flags]
         with started(*arguments, env=env, **options) as service.process:
             service.wait_until_ready()
