@@ -22,6 +22,7 @@ class Stopping:
             await self._app(scope, receive, send)
             return
         loop, answering = asyncio.get_running_loop(), False
+        checking: asyncio.TimerHandle
 
         async def answer(message: Message) -> None:
             nonlocal answering

@@ -100,7 +100,7 @@ export class Chart {
 export class Labels {
   #taken = [];
 
-  static widthOf = (words) => LETTER_PX * words.length;
+  static widthOf = (words) => LETTER_PX * (words.length + 1); // With a space, which parts it from its neighbour.
 
   constructor(width) {
     this.width = width;

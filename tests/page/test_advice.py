@@ -75,7 +75,7 @@ def test_the_offered_calibration_and_its_update_cure_the_stream_on_screen(browse
     splitter = {"sources": (Source(0.0, snr_db=20),), "elements": 16, "coupling": Coupling(taps=(1,))}
     with guarded(browser, tmp_path, "roof") as (service, page):
         with sending(service.sender, "another", SCENE):
-            page.wait_for("#stream", "another")
+            eventually(lambda: "another" in page.find("#stream").get_property("textContent"))
         for seed, words in enumerate(["calibrate --injected", "calibrate --update"]):
             with sending(service.sender, "roof", Scene(**splitter, channels=Channels(phase_deg=180), seed=seed)):
                 run(offered(page, words, service.http), tmp_path)

@@ -136,7 +136,7 @@ def test_after_a_restart_the_page_needs_no_token_and_waits_for_its_own_stream(br
             page = stack.enter_context(browser.opened(url(before, "roof")))
             page.wait_for("#login")
         with running(http=before.http) as service, sending(service.sender, "mast", SCENE):
-            page.wait_for("#stream", "mast")
+            eventually(lambda: "mast" in page.find("#stream").get_property("textContent"))
             page.wait_for("#state", "^Absent$")
             assert page.text("#login, #sources") == ""
             with sending(service.sender, "roof", Scene(sources=(Source(55.0),), elements=16)):

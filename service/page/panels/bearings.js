@@ -64,7 +64,7 @@ export function drawBearings(feed) {
     heldTracks(feed).map((track) => marker(track.track_id, at(clamp(track.angle_deg, -90, 90), radius), true)),
     measured.map((source) => marker(source.track_id, at(source.angle_deg, radius))),
     truth?.angles_deg.map((angle) => truthRing(at(angle, radius))),
-    truth && [truthRing([width - 46, 14]), text("", [width, 14], "end", "truth")],
+    truth && [truthRing([width - 48, 14]), text("", [width - 3, 14], "end", "truth")],
     names(measured, labels, at, radius),
   );
 }
