@@ -31,6 +31,8 @@ def overlap(one, other):
 
 def assert_legible(page):
     """No text leaves its drawing or its card, covers another, or has to be scrolled to."""
+    # Firefox counts a label's halo as part of its box.
+    page.run("document.styleSheets[0].insertRule('text { stroke: none !important }')")
     for chart in page.each(".card > svg", "it.id"):
         (frame,), texts = page.boxes(f"#{chart}"), page.boxes(f"#{chart} text")
         outside = [box for box in texts if box["left"] < frame["left"] - 1 or box["right"] > frame["right"] + 1]
@@ -60,6 +62,7 @@ def test_twelve_sources_256_channels_and_16_taps_are_all_legible(browser, pair, 
         page.wait_for("#sources", "Error")
         page.wait_for("#taps .label", count=15)
         assert column(page, "Angle") == TWELVE_DEG
+        assert len({cell["top"] for cell in page.boxes("#sources th")}) <= 2
         assert sorted(page.texts("#timeline .label")) == [f"#{each['track_id']}" for each in sources]
         assert list(map(number, page.texts("#taps .label"))) == phases_deg
         assert "✕ 255" in page.texts("#channels .label")
