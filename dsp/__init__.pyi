@@ -3,6 +3,7 @@ from .array import steering as steering
 from .bound import cramer_rao_bound_deg as cramer_rao_bound_deg
 from .estimators import estimate as estimate
 from .flags import Flag as Flag
+from .geometry import Geometry as Geometry
 from .options import most_sources as most_sources
 from .options import most_taps as most_taps
 from .results import Estimate as Estimate

@@ -1,4 +1,6 @@
-"""The line array and its coupling: y = C a(θ) s + n."""
+"""The wave that every part of the project models, and the paper's line array: y = C a(θ) s + n."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -6,10 +8,27 @@ from numpy.typing import ArrayLike, NDArray
 Complex = NDArray[np.complex128]
 Complex64 = NDArray[np.complex64]
 Real = NDArray[np.float64]
+Indices = NDArray[np.int64]
 
 SPEED_OF_LIGHT_M_PER_S = 299_792_458.0
 MIN_ELEMENTS = 2
 MAX_ELEMENTS = 1024
+
+
+def spherical_wave(along: Any, radius_squared: Any, curvature: Any) -> tuple[Any, Any, Any]:
+    """Return an element's response to a wave, its lead over the array's centre in wavelengths, and its distance.
+
+    The arguments are numbers, or arrays that broadcast. The distance is a share of the source's range.
+
+    Args:
+        along: p·d, for an element at p and a source towards the unit vector d, in wavelengths.
+        radius_squared: |p|².
+        curvature: 1 / the source's range in wavelengths. At 0 the response is exp(+j 2π p·d).
+    """
+    excess = 2 * along - curvature * radius_squared
+    distance = np.sqrt(1 - curvature * excess)
+    lead = excess / (1 + distance)  # This form of (1 - distance) / curvature holds at infinity.
+    return (np.cos(2 * np.pi * lead) + 1j * np.sin(2 * np.pi * lead)) * (1 / distance), lead, distance
 
 
 def positions_wavelengths(elements: int, spacing: float) -> Real:
@@ -27,10 +46,7 @@ def steering(
     """
     position = positions_wavelengths(elements, spacing)[:, None]
     sine = np.sin(np.radians(np.atleast_1d(angles_deg)))
-    along = position / np.asarray(range_wavelengths, dtype=np.float64)
-    relative_distance = np.sqrt(1 + along * (along + 2 * sine))
-    extra_path_wavelengths = position * (along + 2 * sine) / (1 + relative_distance)
-    return np.asarray(np.exp(-2j * np.pi * extra_path_wavelengths) / relative_distance)
+    return np.asarray(spherical_wave(-position * sine, position**2, 1 / np.asarray(range_wavelengths, np.float64))[0])
 
 
 def coupling_matrix(coupling: ArrayLike, elements: int) -> Complex:

@@ -7,7 +7,7 @@ makes the outermost value far more common than the one inside it. Each I and eac
 import numpy as np
 from numpy.typing import NDArray
 
-from doastream.dsp.compiled import borrower, kernel
+from doastream.dsp.compiled import kernel, scalar_routine
 from doastream.dsp.hop_sum import Parts
 
 PILE_RATIO = 6  # A quantised sine lingers at its peak, and reaches 4.8 as it leaves it for the first time.
@@ -83,7 +83,7 @@ def _follow_ends(parts: Parts, ends: _Ends, bars: _Bars) -> None:
                         _count(-level, 1, part, ends, bars)
 
 
-@borrower
+@scalar_routine
 def _count(level: np.float32, side: int, part: int, ends: _Ends, bars: _Bars) -> None:
     end = ends[side, part]
     if level > end[_OUTER]:
@@ -100,7 +100,7 @@ def _count(level: np.float32, side: int, part: int, ends: _Ends, bars: _Bars) ->
     bars[side, part] = np.nextafter(np.float32(end[_OUTER]), np.float32(np.inf)) if settled else end[_INNER]
 
 
-@borrower
+@scalar_routine
 def _is_pile(end: NDArray[np.float64]) -> bool:
     return bool(end[_OUTER_COUNT] >= PILE_MARGIN + PILE_RATIO * end[_INNER_COUNT])
 

@@ -16,6 +16,8 @@ class Flag(StrEnum):
     WEAK_SOURCE = "weak_source"
     FEW_SNAPSHOTS = "few_snapshots"
     SMEARED = "smeared"
+    FAULTY_CHANNEL = "faulty_channel"
+    UNCALIBRATED = "uncalibrated"
     # The rest need the samples or the stream's history, so the pipeline raises them.
     CLIPPING = "clipping"
     SAMPLES_LOST = "samples_lost"
@@ -97,6 +99,14 @@ ADVICE: dict[Flag, Advice] = {
     Flag.SMEARED: Advice(
         "Motion or bandwidth smears a source over more than a beam, so it may show as several, or off its middle.",
         "Shorten the window if it moves, or choose a narrower sub-band.",
+    ),
+    Flag.FAULTY_CHANNEL: Advice(
+        "A channel's signal is not what the others predict: it is swapped, late or turned, so it is left out.",
+        "Check the cable and clock of each channel named in `excluded_channels`, then run `doastream calibrate`.",
+    ),
+    Flag.UNCALIBRATED: Advice(
+        "Two or three elements cannot show whether their phases are right, and a wrong phase moves every bearing.",
+        "Run `doastream calibrate`, or set `calibrated` to true if the radio has calibrated itself.",
     ),
     Flag.CLIPPING: Advice(
         "Samples reached the converter's limit, which makes false sources.",

@@ -1,10 +1,16 @@
 """ImBSBL's real-time path: the paper's cost, minimised over the active blocks only. See docs/method.md.
 
-`update` is the way in. From the bottom up: `responses` models the array, `likelihood` scores a model, `derivatives`
-and `descent` improve it, `scan` and `detection` say which sources belong in it, `curvature`, `width`, `channels` and
-`colour` adapt it to real signals, `search` puts those together, and `pool` carries the coupling from window to window.
+From the top down, in plain Python:
+- `follower` takes a stream of windows, and `pool` carries the coupling between them as a `belief`.
+- `review` searches one window in full, leaves out faulty `channels`, and reports.
+- `search` holds the one rule: a rival `hypothesis` wins if its evidence is higher. Rivals come from `source_proposals`,
+  `coupling_proposals`, `ranging`, `spread` and `noise`.
 
-All but `memory` is compiled. Vectors over the elements are stored as rows, so the formulas' H (elements × sources)
-is an array of shape (sources, elements). Directions are phase steps, u = 2π spacing sin θ. Loops stand where array
-expressions would, because those take several times as long to compile and allocate on every window.
+Below them, compiled:
+- `solve` fits one model by `descent`, on the `likelihood` and its `derivatives`, with the best `powers` for its
+  `columns`. It then measures each source's `support`, runs a `scan` of what is left, and gives the `bearings`.
+
+`records` has what the two halves hand each other, and `tuning` has every chosen number. Vectors over the elements are
+stored as rows, so the formulas' H (elements × columns) is an array of shape (columns, elements). The compiled half has
+loops where array expressions would be, because those take several times as long to compile.
 """

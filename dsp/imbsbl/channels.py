@@ -1,107 +1,98 @@
-"""Each channel's weight in the fit: 0 if it is dead, and otherwise what makes its noise equal to the others'."""
+"""Channels that are silent, dead or wrong. One is faulty if the best fit of the others predicts it grossly wrong."""
+
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
-from doastream.dsp.array import Complex64, Real
-from doastream.dsp.compiled import routine
-from doastream.dsp.imbsbl.detection import LONGEST_COUNT, enough_channels
-from doastream.dsp.imbsbl.likelihood import Fit, Split, explained_responses, split_window
-from doastream.dsp.imbsbl.linalg import adjoint, combine, squared
-from doastream.dsp.imbsbl.state import Model, Window
-from doastream.dsp.imbsbl.width import without_spread
-from doastream.dsp.imbsbl.window import LOADING, prepare
+from doastream.dsp.array import Complex, Complex64
+from doastream.dsp.compiled import kernel
+from doastream.dsp.imbsbl import tuning
+from doastream.dsp.imbsbl.columns import columns_of
+from doastream.dsp.imbsbl.hypothesis import Hypothesis
+from doastream.dsp.imbsbl.records import Aperture, Model, Weighting
+from doastream.dsp.imbsbl.window import multiply
 
-SILENT_CHANNEL = 1e-6  # Of the mean power.
-_WEAK_CHANNEL = 0.15  # Of the signal power that the model expects on it.
-_GREATEST_WEIGHT = 4.0  # Of the typical. A channel that a poor model happens to fit would otherwise take over.
+Mask = NDArray[np.bool_]
 
 
-@routine
-def admit_channels(scatter: Complex64, weights: Real) -> int:
-    """Give each channel that was left out another chance, unless it is silent. Return how many are in."""
-    total, usual, used = 0.0, 0.0, 0
-    for m in range(len(weights)):
+@kernel
+def admitted(scatter: Complex64, weighting: Weighting) -> Weighting:
+    """Give each channel that was left out another chance, and leave out those that are silent."""
+    samples, responses, total = weighting.samples.copy(), weighting.responses.copy(), 0.0
+    for m in range(len(scatter)):
         total += scatter[m, m].real
-        usual, used = usual + weights[m], used + (weights[m] > 0)
-    live = 0
-    for m in range(len(weights)):
-        if not scatter[m, m].real > SILENT_CHANNEL * total / len(weights):
-            weights[m] = 0
-        elif weights[m] == 0:
-            weights[m] = usual / used if used else 1.0
-        live += weights[m] > 0
-    return live
+    for m in range(len(scatter)):
+        if not scatter[m, m].real > tuning.SILENT_CHANNEL * total / len(scatter):
+            samples[m] = responses[m] = 0
+        elif samples[m] == 0:
+            samples[m] = responses[m] = 1
+    return Weighting(samples, responses)
 
 
-@routine
-def channel_powers(window: Window, split: Split, noise: float) -> tuple[Real, Real, Real, Real]:
-    """Return each channel's noise, and the sources' power on it: expected, observed, and the error between them."""
-    size, elements = len(split.basis), len(window.weights)
-    explained = explained_responses(split)
-    noise_in_beams = combine(split.basis, adjoint(split.beam_whitener))
-    noises, expected = np.zeros(elements), np.zeros(elements)
-    observed, error = np.zeros(elements), np.zeros(elements)
-    for m in range(elements):
-        innovation, visible = float(window.covariance[m, m].real), 1.0
-        for j in range(size):
-            innovation -= squared(explained[j, m])
-            visible -= squared(split.basis[j, m])
-            signal = explained[j, m] - noise * noise_in_beams[j, m]
-            expected[m] += squared(signal - split.echoes[j, m])
-            observed[m] += squared(signal)
-            error[m] += squared(split.echoes[j, m])
-        noises[m] = max(innovation / max(visible, 0.05), LOADING) * window.snapshots / max(window.snapshots - size, 1.0)
-    return noises, expected, observed, error
+@kernel
+def _responses(aperture: Aperture, model: Model) -> Complex:
+    return multiply(model.coupling, columns_of(aperture, model.sources, False).waves)
 
 
-@routine
-def can_measure_channels(window: Window, split: Split) -> bool:
-    return enough_channels(window, len(split.basis)) and window.snapshots >= len(split.basis) + 8
+class _Prediction:
+    """What the strongest sources, as the channels in use show them, should put on each channel, and what they do."""
 
+    def __init__(self, best: Hypothesis, covariance: Complex, used: Mask, sources: int | None = None) -> None:
+        strongest = np.argsort(-best.sources["level"])[:sources]
+        model = Model(best.sources[strongest], False, best.solution.coefficients, best.solution.coupling)
+        responses = _responses(best.setup.aperture, model).T
+        unmixing = np.linalg.pinv(responses * used[:, None]) * used
+        cross = covariance @ unmixing.conj().T
+        waveforms = unmixing @ cross
+        observed = cross @ np.linalg.pinv(waveforms, hermitian=True)
+        expected_power, observed_power, error = (
+            ((each @ waveforms) * each.conj()).sum(axis=1).real for each in (responses, observed, observed - responses)
+        )
+        noise = (covariance.diagonal().real - observed_power).clip(min=0)
+        by_chance = tuning.CHANCE_SIGMAS**2 * len(waveforms) * noise / best.window.snapshots
 
-@routine
-def _equalise(window: Window, split: Split, noises: Real) -> bool:
-    """Change the window's weights towards equal noise, if it differs by more than chance. Return whether it did."""
-    if not can_measure_channels(window, split) or split.innovation_noise < 20 * LOADING:
-        return False
-    weights, mean, spread = window.weights, 0.0, 0.0
-    for m in range(len(weights)):
-        if weights[m] > 0:
-            mean += np.log(noises[m]) / window.live
-            spread += np.log(noises[m]) ** 2 / window.live
-    spread -= mean**2
-    by_chance = 1 / (min(window.snapshots, 4 * LONGEST_COUNT) - len(split.basis))
-    if spread < by_chance * (1.15 + 6 * np.sqrt(2 / split.spare)):
-        return False
-    changed, equal = False, np.empty(len(weights))
-    for m in range(len(weights)):
-        correction = np.exp(-0.5 * (1 - by_chance / spread) * (np.log(noises[m]) - mean))
-        equal[m] = min(weights[m] * correction, _GREATEST_WEIGHT)
-        changed |= abs(equal[m] - weights[m]) > 0.5 * np.sqrt(by_chance) * equal[m]
-    if changed:  # Otherwise the window would keep its covariance, but not the weights that made it.
-        for m in range(len(weights)):
-            weights[m] = equal[m]
-    return changed
-
-
-@routine
-def reweigh(scatter: Complex64, window: Window, model: Model, fit: Fit, spacing: float) -> bool:
-    """Leave out dead channels, or else equalise the noise, in the window's weights. Return whether they changed."""
-    noises, expected, observed, _ = channel_powers(window, fit.split, fit.noise)
-    weights, trial_weights, left = window.weights, window.weights.copy(), window.live
-    for m in range(len(weights)):
-        if observed[m] < _WEAK_CHANNEL * expected[m] and expected[m] * window.snapshots > 25 * fit.noise:
-            trial_weights[m], left = 0, left - 1
-    if window.live > left >= max(len(weights) / 2, len(model.sources) + 2):
+        self.gross: Mask = error > tuning.FAULTY_ERROR * expected_power + by_chance
+        self.starved: Mask = observed_power + by_chance < tuning.DEAD_SHARE * np.median(observed_power[used])
+        self.dead: Mask = observed_power < tuning.DEAD_SHARE * expected_power
         # Standing waves and wrong phases starve channels too, but then the others do not fit well either.
-        trial = without_spread(prepare(scatter, trial_weights, window.snapshots), model, spacing)
-        split = split_window(trial, model, spacing)
-        error, typical, dead = channel_powers(trial, split, split.plain_noise)[3], 0.0, False
-        for m in range(len(weights)):
-            typical += error[m] * trial.unit / window.unit / left
-        for m in range(len(weights)):
-            if trial_weights[m] < weights[m] and expected[m] > 10 * typical:
-                weights[m], dead = 0, True
-        if dead:
-            return True
-    return _equalise(window, fit.split, noises)
+        stands_out = error > tuning.FAULTY_CONTRAST * error[used].mean()
+        lost_its_noise = tuning.FAULTY_CONTRAST * noise < np.median(noise[used])
+        self.faulty: Mask = self.gross & (stands_out | (lost_its_noise & self.starved))
+
+
+def without_faults(best: Hypothesis, search: Callable[[Mask], Hypothesis]) -> tuple[Hypothesis, Mask]:
+    """Return the best fit of the sound channels, and which of the others have lost their signal.
+
+    `search` finds a model afresh on the channels that it is given.
+    """
+    live = best.window.weights > 0
+    # A faulty channel leaves its share of the power unexplained, unless ghosts with the source's waveform take that up.
+    if not (len(best.sources) and (best.summary.misfit * best.window.live > tuning.FAULT_SIGN or best.correlated)):
+        return best, ~live
+    scatter = best.data.observation.scatter.astype(np.complex128)
+    covariance = np.tril(scatter) + np.tril(scatter, -1).conj().T
+    suspects = live & _suspects(best, covariance, live)
+    for _ in range(tuning.FAULT_ROUNDS):
+        sound = live & ~suspects
+        if not suspects.any() or sound.sum() <= max(best.window.live / 2, 2, best.setup.options.sources or 0):
+            break
+        rival = search(sound)
+        if not len(rival.sources):
+            break
+        prediction = _Prediction(rival, covariance, sound)
+        faulty = live & prediction.faulty
+        if (faulty == suspects).all():
+            return rival, ~live | (faulty & prediction.dead)
+        suspects = faulty
+    return best, ~live
+
+
+def _suspects(best: Hypothesis, covariance: Complex, live: Mask) -> Mask:
+    """Return the channels on which the sources are grossly wrong. Weaker, correlated ones may be ghosts."""
+    sources = 1 if best.correlated else None
+    prediction = _Prediction(best, covariance, live, sources)
+    if 0 < (gross := live & prediction.gross).sum() < live.sum() / 2:  # The suspects themselves bent that prediction.
+        prediction = _Prediction(best, covariance, live & ~gross, sources)
+    # The coupling can take up a dead channel at an end of the array.
+    return prediction.starved | prediction.gross if prediction.gross.sum() < live.sum() / 2 else prediction.starved

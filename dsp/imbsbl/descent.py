@@ -1,174 +1,194 @@
-"""Damped Gauss-Newton steps to the nearest minimum of the cost and the prior, in place of Eq. 31 and Eq. 40."""
+"""Damped Gauss-Newton steps to the nearest minimum of the cost and the prior, in place of Eq. 31 and Eq. 40.
+
+Misfit makes the data worth less than their count says. So the prior is weighted by the *inflation*: how many times more
+than noise alone the residual is that follows the sources' waveforms. It is measured anew at each step.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from doastream.dsp.array import Real
-from doastream.dsp.compiled import borrower, routine
+from doastream.dsp.array import Complex, Real
+from doastream.dsp.compiled import routine, scalar_routine
+from doastream.dsp.imbsbl.columns import moved_sources
 from doastream.dsp.imbsbl.derivatives import System, linearise
 from doastream.dsp.imbsbl.likelihood import Fit, cost_rise, evaluate
-from doastream.dsp.imbsbl.linalg import solve
-from doastream.dsp.imbsbl.responses import wrapped
-from doastream.dsp.imbsbl.state import Model, Prior, Setup, Window
-from doastream.dsp.options import MAX_TAPS
+from doastream.dsp.imbsbl.linalg import whitened, whitener
+from doastream.dsp.imbsbl.records import Aperture, Freedom, Model, Window
+from doastream.dsp.imbsbl.tuning import CHANCE_SIGMAS, LONGEST_STEP_RAD, MOST_STEPS, SETTLED_SHARE
+from doastream.dsp.imbsbl.window import coupling_of
 
-# The inverse variance of each tap's real and imaginary part before any data: |c₁| is about 0.5, and each further tap
-# is 2.5 dB weaker.
-TAP_PRECISIONS = np.repeat(2 / (0.5 * 0.75 ** np.arange(MAX_TAPS)) ** 2, 2)
-ANYWHERE = 3 / np.pi**2  # The information on a direction that could be any.
-_MOST_STEPS = 40
-_NEAREST_WAVELENGTHS = 15.0
+ANYWHERE = 3 / np.pi**2  # The information on a phase that could be any.
 
 
-class Solution(NamedTuple):
+class Step(NamedTuple):
+    change: Real
+    factor: Real  # The whitener of the posterior information. Its columns' squares sum to the variances.
+    decrement: float  # Twice the fall in cost that it promises.
+    left: float  # The share of the surplus that it will leave.
+    free_dimensions: float  # Of each source's residual: those that the parameters cannot fit.
+
+
+class Descent(NamedTuple):
     model: Model
-    linearised_at: Model  # These three are from before the last step, which is too small to matter to them.
+    linearised_at: Complex  # The coefficients before the last step, which is too small to matter to the rest.
     fit: Fit
     system: System
-    variances: Real  # Of the parameters that move, if the model is exact.
-    inflations: Real  # How many times larger each source's misfit makes its variances.
-    inflation: float  # The same for the taps.
-    tap_inflation: float  # What the taps' variances were worked out with.
+    step: Step
+    inflation: float
     converged: bool
 
 
-@routine
-def tap_parameter(model: Model, parameter: int) -> float:
-    lag = 1 + parameter // 2
-    if lag >= len(model.coupling):
+@scalar_routine
+def part(coefficients: Complex, parameter: int) -> float:
+    """Return the real or imaginary part that is this parameter of the coupling."""
+    if parameter >= 2 * len(coefficients):
         return 0.0
-    return float(model.coupling[lag].imag if parameter % 2 else model.coupling[lag].real)
+    return float(coefficients[parameter // 2].imag if parameter % 2 else coefficients[parameter // 2].real)
 
 
-@routine
-def greatest_curvature(elements: int, spacing: float) -> float:
-    """Return 1 / the least range, which keeps a source clear of the array's ends."""
-    return 1 / max(_NEAREST_WAVELENGTHS, 0.55 * elements * spacing)
+@scalar_routine
+def prior_cost(freedom: Freedom, coefficients: Complex) -> float:
+    cost = 0.0
+    for i in range(len(freedom.mean)):
+        for j in range(len(freedom.mean)):
+            offsets = (part(coefficients, i) - freedom.mean[i]) * (part(coefficients, j) - freedom.mean[j])
+            cost += freedom.precision[i, j] * offsets / 2
+    return cost
 
 
 @routine
 def newton_step(
-    system: System, model: Model, prior: Prior, damping: float, longest_turn: float
-) -> tuple[Real, Real, float]:
-    """Return the step to the posterior's peak, the variances there, and the Newton decrement."""
-    size = system.geometric + 2 * (len(model.coupling) - 1)
+    system: System, noise_dimensions: int, freedom: Freedom, coefficients: Complex, inflation: float, damping: float
+) -> Step:
+    geometric, coupling = system.first[-1], len(freedom.mean)
+    size = geometric + coupling
     information, descent = np.empty((size, size)), np.empty(size)
     for p in range(size):
         descent[p] = -system.gradient[p]
         for q in range(size):
             information[p, q] = system.information[p, q]
-    for p in range(system.geometric):
-        information[p, p] += ANYWHERE
-    for i in range(size - system.geometric):
-        p = system.geometric + i
-        descent[p] += prior.inflation * prior.weight * prior.information_mean[i]
-        for j in range(size - system.geometric):
-            held = prior.inflation * (prior.weight * prior.information[i, j] + (TAP_PRECISIONS[i] if i == j else 0.0))
-            information[p, system.geometric + j] += held
-            descent[p] -= held * tap_parameter(model, j)
+    for i in range(coupling):
+        for j in range(coupling):
+            information[geometric + i, geometric + j] += inflation * freedom.precision[i, j]
+            descent[geometric + i] -= inflation * freedom.precision[i, j] * (part(coefficients, j) - freedom.mean[j])
     for p in range(size):
         information[p, p] *= 1 + max(damping, 1e-10)
-    for k in range(len(model.sources)):  # A source that is barely there would otherwise leap.
-        information[k, k] = max(information[k, k], abs(descent[k]) / longest_turn)
-    step, variances = solve(information, descent)
-    decrement = 0.0
+    for p in range(geometric):  # A source that is barely there would otherwise leap.
+        held = information[p, p] + ANYWHERE * system.rates[p] ** 2
+        information[p, p] = max(held, abs(descent[p]) * system.rates[p] / LONGEST_STEP_RAD)
+
+    factor, change, decrement, fitted = whitener(information), np.zeros(size), 0.0, float(size)
     for p in range(size):
-        decrement += step[p] * descent[p]
-    return step, variances, decrement
+        white = whitened(factor, descent, p)
+        decrement += white**2
+        for q in range(p + 1):
+            change[q] += factor[p, q] * white
+        for i in range(p + 1 - geometric):  # What the prior fixes is not fitted to the data.
+            for j in range(p + 1 - geometric):
+                fitted -= inflation * factor[p, geometric + i] * freedom.precision[i, j] * factor[p, geometric + j]
 
-
-@borrower
-def prior_cost(model: Model, prior: Prior) -> float:
-    cost, size = 0.0, 2 * (len(model.coupling) - 1)
-    for i in range(size):
-        held = TAP_PRECISIONS[i] * tap_parameter(model, i) / 2 - prior.weight * prior.information_mean[i]
-        for j in range(size):
-            held += prior.weight * prior.information[i, j] * tap_parameter(model, j) / 2
-        cost += held * tap_parameter(model, i)
-    return prior.inflation * cost
-
-
-@routine
-def _moved(model: Model, setup: Setup, step: Real, elements: int) -> Model:
-    sources, coupling = model.sources.copy(), model.coupling.copy()
-    most = greatest_curvature(elements, setup.spacing)
-    p = len(sources)
-    for k in range(len(sources)):
-        source = sources[k]
-        source.phase_step += step[k]
-        if source.near:
-            source.curvature = min(max(source.curvature + step[p], -most), most)
-            p += 1
-        else:
-            source.phase_step = setup.sector_centre + wrapped(source.phase_step - setup.sector_centre)
-    for lag in range(1, len(coupling)):
-        coupling[lag] += complex(step[p], step[p + 1])
-        p += 2
-    return Model(sources, coupling, model.correlated)
+    fall, surplus = 0.0, 1e-300
+    for p in range(size):
+        fall -= change[p] * system.gradient[p]
+        for q in range(size):
+            fall -= change[p] * system.information[p, q] * change[q] / 2
+    for k in range(len(system.surplus)):
+        surplus += system.surplus[k]
+    free_dimensions = max(noise_dimensions - fitted / (2 * max(len(system.surplus), 1)), 0.5)
+    return Step(change, factor, decrement, max(1 - fall / surplus, 0.0), free_dimensions)
 
 
 @routine
-def _inflations(system: System, spare: int, parameters: int, decrement: float) -> tuple[Real, float]:
-    """Compare the residual that the step will leave with what noise alone leaves, beyond what chance allows."""
-    sources = len(system.surplus)
-    total = total_strength = pooled = 0.0
-    for k in range(sources):
-        total += system.surplus[k]
-        total_strength += system.posterior[k, k].real
-    left = max(1 - decrement / (2 * total), 0.0) if total > 0 else 0.0
-    freedom = max(spare - parameters / (2 * max(sources, 1)), 0.5)
-    inflations = np.empty(sources)
-    for k in range(sources):
-        inflations[k] = max(left * system.surplus[k] / freedom - 3 / np.sqrt(freedom), 1.0)
-        pooled += (inflations[k] - 1) * system.posterior[k, k].real / total_strength
-    return inflations, 1 + pooled
+def inflation_of(surplus: float, free_dimensions: float) -> float:
+    """Return how many times a residual is what noise alone leaves, beyond what chance allows."""
+    return float(max(surplus / free_dimensions - CHANCE_SIGMAS / np.sqrt(free_dimensions), 1.0))
 
 
-@borrower
-def _step_error(fit: Fit, system: System, step: Real, window: Window) -> float:
-    """Return roughly the share of its decrement that a step will miss by, for the cost not being quadratic."""
+@scalar_routine
+def _pooled_inflation(system: System, left: float, free_dimensions: float) -> float:
+    """Return the sources' mean inflation, weighted as the information on the coupling is."""
+    total = strength = 1e-300
+    for k in range(len(system.surplus)):
+        total += system.strengths[k] * inflation_of(left * system.surplus[k], free_dimensions)
+        strength += system.strengths[k]
+    return total / strength
+
+
+@routine
+def _moved(aperture: Aperture, freedom: Freedom, model: Model, change: Real) -> Model:
+    sources = moved_sources(aperture, model.sources, change)
+    if len(freedom.mean) == 0:
+        return Model(sources, model.correlated, model.coefficients, model.coupling)
+    coefficients, first = model.coefficients.copy(), len(change) - len(freedom.mean)
+    for b in range(len(coefficients)):
+        coefficients[b] += complex(change[first + 2 * b], change[first + 2 * b + 1])
+    return Model(sources, model.correlated, coefficients, coupling_of(freedom.matrices, freedom.inverted, coefficients))
+
+
+@scalar_routine
+def _longest_turn_rad(system: System, change: Real) -> float:
+    longest = 0.0
+    for p in range(len(system.rates)):
+        longest = max(longest, abs(change[p]) * system.rates[p])
+    return longest
+
+
+@scalar_routine
+def _step_error(window: Window, fit: Fit, system: System, change: Real) -> float:
+    """Return roughly the share of its decrement that a step will miss by, because the cost is not quadratic."""
     error = 0.0
-    for k in range(len(fit.powers)):
-        noise_share = fit.noise * fit.leakage[k, k].real / fit.waveforms[k, k].real
-        turn = step[k] * len(window.weights) / 2
-        error = max(error, turn**2 + noise_share * (noise_share + system.surplus[k] / window.snapshots))
-    for p in range(system.geometric, len(step)):
-        error += 10 * step[p] ** 2
-    return error
+    for k in range(len(system.surplus)):
+        column = fit.columns.first[k]
+        noise_share = 1 / (1 + system.strengths[k] / (fit.noise * fit.leakage[column, column].real))
+        error = max(error, noise_share * (noise_share + system.surplus[k] / window.snapshots))
+    for p in range(len(system.rates), len(change)):
+        error += 10 * change[p] ** 2  # The coupled gain, and so the power, changes several times as fast.
+    return error + 3 * _longest_turn_rad(system, change) ** 2
 
 
 @routine
-def refine(window: Window, setup: Setup, model: Model, prior: Prior) -> Solution:
-    """Step until what is left is far inside the error bars. The last step is not checked, so a warm fit takes one."""
-    elements = len(window.weights)
-    fit = evaluate(window, model, setup.spacing)
-    half_beam, steps, damping = np.pi / elements, 0, 0.0
+def descend(window: Window, aperture: Aperture, freedom: Freedom, model: Model, least_error: float) -> Descent:
+    """Step until what is left is far inside the error bars. The last step is not checked, so a warm fit takes one.
+
+    `least_error` is the least share of that step that is taken to be wrong. At 1, the step itself must be negligible.
+    """
+    fit = evaluate(window, aperture, model)
+    steps, damping, inflation, dimensions = 0, 0.0, 0.0, fit.split.noise_dimensions
     while True:
-        system = linearise(window, setup, model, fit)
-        step, variances, decrement = newton_step(system, model, prior, 0.0, half_beam)
-        inflations, inflation = _inflations(system, fit.split.spare, len(step), decrement)
-        error = _step_error(fit, system, step, window)
-        tolerance = 0.02 * len(step) * inflation  # Adds 2% to each variance.
-        if error < 1 and decrement * min(max(error, 0.002), 0.2) < tolerance:
-            final = _moved(model, setup, step, elements)
-            return Solution(final, model, fit, system, variances, inflations, inflation, prior.inflation, True)
+        system = linearise(window, aperture, freedom, model, fit)
+        # Starting from all of the first residual holds the coupling back until the sources are in place.
+        weight = inflation or _pooled_inflation(system, 1.0, float(dimensions))
+        step = newton_step(system, dimensions, freedom, model.coefficients, weight, 0.0)
+        inflation = _pooled_inflation(system, step.left, step.free_dimensions)
+        steady = len(freedom.mean) == 0 or abs(inflation - weight) < 0.25 * weight
+        if not steady:
+            weight = inflation
+            step = newton_step(system, dimensions, freedom, model.coefficients, weight, 0.0)
+        error = _step_error(window, fit, system, step.change)
+        missed = step.decrement * max(min(error, 0.2), least_error)
+        if steady and error < 1 and missed <= SETTLED_SHARE * len(step.change) * inflation:
+            weight = weight if len(freedom.mean) else inflation
+            return Descent(
+                _moved(aperture, freedom, model, step.change), model.coefficients, fit, system, step, weight, True
+            )
 
         rounding = 2e-7 * window.snapshots * window.live / fit.noise  # Single precision blurs the cost by this much.
-        improved = False
-        while steps < _MOST_STEPS and damping < 1e3 and decrement > 0.01 and not improved:
+        improved, change = False, step.change
+        while steps < MOST_STEPS and damping < 1e3 and (step.decrement > 0.01 or not steady) and not improved:
             if damping:
-                step = newton_step(system, model, prior, damping, half_beam)[0]
-            trial, leap = _moved(model, setup, step, elements), 0.0
-            for k in range(len(model.sources)):
-                leap = max(leap, abs(step[k]))
-            if leap < 2 * half_beam:
-                trial_fit = evaluate(window, trial, setup.spacing)
-                rise = cost_rise(fit, trial_fit, window.snapshots) + prior_cost(trial, prior) - prior_cost(model, prior)
+                change = newton_step(system, dimensions, freedom, model.coefficients, weight, damping).change
+            if _longest_turn_rad(system, change) < 2 * LONGEST_STEP_RAD:
+                trial = _moved(aperture, freedom, model, change)
+                trial_fit = evaluate(window, aperture, trial)
+                prior_rise = prior_cost(freedom, trial.coefficients) - prior_cost(freedom, model.coefficients)
                 steps += 1
-                if rise < rounding:
+                if cost_rise(fit, trial_fit, window.snapshots) + weight * prior_rise < rounding:
                     model, fit, improved = trial, trial_fit, True
             damping = (damping / 10 if damping > 1e-3 else 0.0) if improved else max(6 * damping, 0.01)
         if not improved:
-            close = decrement < 9 * inflation
-            return Solution(model, model, fit, system, variances, inflations, inflation, prior.inflation, close)
+            stopped = Step(step.change, step.factor, step.decrement, 1.0, step.free_dimensions)
+            weight = _pooled_inflation(system, 1.0, step.free_dimensions)
+            return Descent(
+                model, model.coefficients, fit, system, stopped, weight, step.decrement < CHANCE_SIGMAS**2 * weight
+            )

@@ -1,4 +1,4 @@
-"""Eq. 20 on the active blocks: cost = T (log det S + tr(S⁻¹ R)), with S = σ² I + H Γ Hᴴ.
+"""Eq. 20 on the active blocks: cost = T (log det S + tr(S⁻¹ R)), with S = σ² I + H P Hᴴ and H = C A.
 
 With an orthonormal basis Q of the responses H, the only work on the whole covariance is the product R Q.
 """
@@ -8,186 +8,142 @@ from typing import NamedTuple
 import numpy as np
 
 from doastream.dsp.array import Complex, Real
-from doastream.dsp.compiled import routine
-from doastream.dsp.imbsbl.linalg import (
-    add_scaled,
-    adjoint,
-    combine,
-    dot,
-    inner,
-    orthonormalise,
-    product,
-    solve,
-    squared,
-    whitener,
-)
-from doastream.dsp.imbsbl.responses import couple, wavefronts
-from doastream.dsp.imbsbl.state import Model, Window
-from doastream.dsp.imbsbl.window import LOADING, apply_covariance, whiten_smear
-
-_POWER_ROUNDS = 12
-_LEAST_POWER = 0.01  # Of the noise in a source's beam, so that even a source that is not there has a direction.
+from doastream.dsp.compiled import routine, scalar_routine
+from doastream.dsp.imbsbl.columns import Columns, columns_of
+from doastream.dsp.imbsbl.linalg import add_scaled, adjoint, combine, dot, inner, orthonormalise, product, whitener
+from doastream.dsp.imbsbl.powers import best_powers
+from doastream.dsp.imbsbl.records import Aperture, Model, Window
+from doastream.dsp.imbsbl.tuning import CHANCE_SIGMAS
+from doastream.dsp.imbsbl.window import LOADING, multiply, weigh
 
 
 class Split(NamedTuple):
-    """R, split between the span of the responses and the rest, which Π projects onto."""
+    """R, split between the span of the responses and the rest, which Π projects onto.
 
-    fronts: Complex  # A, uncoupled.
+    Part of that rest follows the waveforms within the span: it is misfit, multipath, or chance. The other part is the
+    innovation: noise, and any source that the model lacks.
+    """
+
     basis: Complex  # Q
     unmixing: Complex  # X, with Q = H X. The least-squares waveforms are X Qᴴ x.
-    beams: Complex  # Z = Qᴴ R Q.
+    beams: Complex  # Z = Qᴴ R Q
     beam_whitener: Complex  # L⁻¹, with L Lᴴ = Z.
-    residual: Complex  # Π R Q: what shares a waveform with the beams, but not their direction.
-    echoes: Complex  # Π R Q L⁻ᴴ: the same, for uncorrelated waveforms of unit power.
-    spare: int  # The dimensions outside the span.
-    plain_noise: float  # The power in each of them.
-    innovation_noise: float  # The part of it that shares no waveform with the beams.
+    residual: Complex  # Π R Q
+    strays: Complex  # Π R Q L⁻ᴴ: the same, for uncorrelated waveforms of unit power.
+    stray_powers: Real
+    noise_dimensions: int  # Outside the span.
+    innovation_power: float  # Summed over them.
+    outside_power: float  # The innovation and the strays together.
 
 
 class Fit(NamedTuple):
-    """A model's best powers and noise. The matrices are (sources, sources)."""
+    """A model's best powers and noise. The matrices are (columns, columns)."""
 
+    columns: Columns
+    gains: Real  # (columns,): the power of each response, |h|².
+    alignments: Real  # (columns,): |aᴴ h|, which is small where the coupling blinds a direction.
     split: Split
-    powers: Real  # γ
     noise: float  # σ²
-    waveforms: Complex  # P̂, the covariance of the least-squares waveforms.
+    powers: Complex  # P
+    waveforms: Complex  # The covariance of the least-squares waveforms.
     leakage: Complex  # (Hᴴ H)⁻¹: the noise in them, over σ².
-    precision: Complex  # (Γ + σ² (Hᴴ H)⁻¹)⁻¹: the inverse of what the model expects P̂ to be.
-    inside_cost: float  # The cost per snapshot within the span of H.
-    outside_power: float  # All the power outside it.
+    precision: Complex  # (P + σ² (Hᴴ H)⁻¹)⁻¹: the inverse of the covariance that the model expects of them.
+    inside_cost: float  # The cost per snapshot within the span.
 
 
 @routine
-def split_window(window: Window, model: Model, spacing: float) -> Split:
-    return split_along(window, wavefronts(model.sources, len(window.weights), spacing), model.coupling)
-
-
-@routine
-def split_along(window: Window, fronts: Complex, coupling: Complex) -> Split:
-    size = len(fronts)
-    basis = np.empty(fronts.shape, np.complex128)
-    couple(fronts, coupling, window.weights, basis)
-    whiten_smear(window.smear, basis)
+def split_along(window: Window, responses: Complex) -> Split:
+    size, basis = len(responses), responses.copy()
     unmixing = orthonormalise(basis)
-    residual = apply_covariance(window.covariance, basis)
+    residual = multiply(window.covariance, basis)
     beams = inner(basis, residual)
-    outside = window.power
+    innovation = float(window.live)
     for j in range(size):
         for i in range(size):
             add_scaled(residual, j, basis, i, -beams[i, j])
-        outside -= beams[j, j].real
+        innovation -= beams[j, j].real
     for j in range(size):
         beams[j, j] = beams[j, j].real + 0.1 * LOADING * window.live  # Rounding must not leave Z indefinite.
         for i in range(j):
             beams[i, j] = 0.5 * (beams[i, j] + beams[j, i].conjugate())
             beams[j, i] = beams[i, j].conjugate()
     beam_whitener = whitener(beams)
-    echoes = combine(residual, adjoint(beam_whitener))
-    innovation = outside
+    strays, stray_powers = combine(residual, adjoint(beam_whitener)), np.empty(size)
+    outside = innovation
     for j in range(size):
-        innovation -= dot(echoes, j, echoes, j).real
-    spare = max(window.live - size, 1)
-    plain_noise, innovation_noise = max(outside / spare, LOADING), max(innovation / spare, LOADING)
-    return Split(fronts, basis, unmixing, beams, beam_whitener, residual, echoes, spare, plain_noise, innovation_noise)
+        stray_powers[j] = dot(strays, j, strays, j).real
+        innovation -= stray_powers[j]
+    dimensions = max(window.live - size, 1)
+    return Split(basis, unmixing, beams, beam_whitener, residual, strays, stray_powers, dimensions, innovation, outside)
 
 
 @routine
 def explained_responses(split: Split) -> Complex:
-    """Return F = R Q L⁻ᴴ, so that F Fᴴ is all of R that the beams' waveforms predict. The rest is the innovation."""
+    """Return F = R Q L⁻ᴴ, so that F Fᴴ is all of R that the waveforms predict, and R - F Fᴴ is the innovation."""
     explained = combine(split.basis, product(split.beams, adjoint(split.beam_whitener)))
     for j in range(len(explained)):
-        add_scaled(explained, j, split.echoes, j, 1 + 0j)
+        add_scaled(explained, j, split.strays, j, 1 + 0j)
     return explained
 
 
-@routine
-def noise_without_misfit(split: Split, count: float) -> float:
-    """Return the noise outside the span, less any part that follows the sources' waveforms by more than chance."""
-    size = len(split.basis)
-    if count < size + 2:
-        return split.plain_noise
-    chance = (size + 5 * np.sqrt(size / split.spare) + 5 / split.spare) / (count - size)
-    return float(min(split.plain_noise, split.innovation_noise * (1 + chance)))
+@scalar_routine
+def has_innovation(split: Split, count: float) -> bool:
+    """Return whether there are snapshots enough to tell noise from what follows the waveforms."""
+    return count >= len(split.basis) + 2
+
+
+@scalar_routine
+def noise_of(split: Split, count: float) -> float:
+    """Return the noise outside the span, less any part that follows the waveforms by more than chance."""
+    size, dimensions = len(split.basis), split.noise_dimensions
+    total, most = split.innovation_power, np.inf
+    if has_innovation(split, count):
+        most = max(total, 0.0) / (count - size) * (1 + CHANCE_SIGMAS / np.sqrt(dimensions))
+    for j in range(size):
+        total += min(split.stray_powers[j], most)
+    return float(max(total / dimensions, LOADING))
 
 
 @routine
-def evaluate(window: Window, model: Model, spacing: float) -> Fit:
-    """Solve for the powers and the noise. Their fixed point is that of Eq. 37; scoring reaches it in a round or two."""
-    split, sources = split_window(window, model, spacing), len(model.sources)
+def evaluate(window: Window, aperture: Aperture, model: Model) -> Fit:
+    columns = columns_of(aperture, model.sources, model.correlated)
+    responses = weigh(multiply(model.coupling, columns.waves), window.weights)
+    split = split_along(window, responses)
     unmixing, dual = split.unmixing, adjoint(split.unmixing)
     waveforms, leakage = product(product(unmixing, split.beams), dual), product(unmixing, dual)
-    noise = outside_noise = noise_without_misfit(split, window.snapshots)
-    powers, excess = np.empty(sources), np.empty(sources)
-    for k in range(sources):
-        powers[k] = max(waveforms[k, k].real - noise * leakage[k, k].real, _LEAST_POWER * noise * leakage[k, k].real)
-
-    expected, overlap = np.empty((sources, sources), np.complex128), np.empty((sources, sources))
-    for turn in range(_POWER_ROUNDS):
-        for i in range(sources):
-            for j in range(sources):
-                expected[i, j] = waveforms[i, j] if model.correlated else noise * leakage[i, j] + powers[i] * (i == j)
-        factor = whitener(expected)
-        precision = product(adjoint(factor), factor)
-        observed = product(product(precision, waveforms), precision)
-        imbalance, unexplained, share = 0.0, 0.0, 0.0
-        for i in range(sources):
-            excess[i] = (observed[i, i] - precision[i, i]).real
-            if excess[i] > 0 or powers[i] > 1.5 * _LEAST_POWER * noise * leakage[i, i].real:
-                imbalance = max(imbalance, abs(excess[i]) / precision[i, i].real)
-            for j in range(sources):
-                overlap[i, j] = squared(precision[i, j])
-                unexplained += (observed[i, j] * leakage[j, i]).real
-                share += (precision[i, j] * leakage[j, i]).real
-        if model.correlated or imbalance**2 * window.snapshots < 1e-3 or turn == _POWER_ROUNDS - 1:
-            break
-        change = solve(overlap, excess)[0]
-        noise = (split.spare * outside_noise + noise**2 * unexplained) / (split.spare + noise * share)
-        for k in range(sources):
-            powers[k] = max(powers[k] + change[k], 0.1 * powers[k], _LEAST_POWER * noise * leakage[k, k].real)
-
-    inside_cost, outside_power = 0.0, window.power
-    for i in range(sources):
-        inside_cost -= 2 * np.log(factor[i, i].real * unmixing[i, i].real)
-        outside_power -= split.beams[i, i].real
-        for j in range(sources):
-            inside_cost += (precision[i, j] * waveforms[j, i]).real
-    return Fit(split, powers, noise, waveforms, leakage, precision, inside_cost, outside_power)
+    noise = noise_of(split, window.snapshots)
+    powers, precision, inside_cost = best_powers(waveforms, leakage, noise, columns.group, window.snapshots)
+    gains, alignments = np.empty(len(responses)), np.empty(len(responses))
+    for j in range(len(responses)):
+        gains[j], alignments[j] = dot(responses, j, responses, j).real, abs(dot(columns.waves, j, responses, j))
+        inside_cost -= 2 * np.log(unmixing[j, j].real)
+    return Fit(columns, gains, alignments, split, noise, powers, waveforms, leakage, precision, inside_cost)
 
 
-@routine
+@scalar_routine
 def cost_rise(before: Fit, after: Fit, count: float) -> float:
-    """Return how much more `after` costs than `before`, which has as many sources."""
-    return count * (
-        after.inside_cost - before.inside_cost + (after.outside_power - before.outside_power) / before.noise
-    )
+    """Return how much more `after` costs than `before`, which has the same columns."""
+    outside = (after.split.outside_power - before.split.outside_power) / before.noise
+    return count * (after.inside_cost - before.inside_cost + outside)
 
 
-@routine
-def strongest_correlation(fit: Fit, count: float) -> float:
-    """Return the largest squared correlation between two sources' waveforms that is too large for chance, or 0."""
-    strongest = 0.0
-    for i in range(len(fit.powers)):
-        for j in range(i):
-            shared = squared(fit.waveforms[i, j] - fit.noise * fit.leakage[i, j])
-            measured = min(shared / (fit.waveforms[i, i].real * fit.waveforms[j, j].real), 1 - 1e-3)
-            if -(count - 1) * np.log(1 - measured) > 16:
-                strongest = max(strongest, shared / (fit.powers[i] * fit.powers[j]))
-    return strongest
+@scalar_routine
+def tempered_cost(window: Window, fit: Fit, free_dimensions: float, angles: int) -> float:
+    """Return the cost when each response may be off by a fixed random error, whose size is fitted.
 
+    Such an error follows its source's waveform, so it counts as one snapshot of noise, however long the window is. Its
+    marginal likelihood replaces the term T s / σ² of a stray power s by T s / (κ σ²) + n log κ. This is what lets
+    models with different sources be compared on an array that none of them fits exactly.
 
-@routine
-def needs_full_covariance(fit: Fit, count: float) -> bool:
-    """Return whether the sources are correlated, and the snapshots are enough to measure every pair."""
-    return count >= 4 * len(fit.powers) and strongest_correlation(fit, count) > 0
-
-
-@routine
-def misfit_share(split: Split, count: float) -> float:
-    """Return the share of the sources' power that arrives with their waveforms but not from the model's directions."""
-    size = len(split.basis)
-    chance = 1 + 4 / np.sqrt(split.spare * max(size, 1))
-    stray, held = -chance * size * split.spare * noise_without_misfit(split, count) / count, 0.0
-    for j in range(size):
-        stray += dot(split.echoes, j, split.echoes, j).real
-        held += split.beams[j, j].real
-    return float(stray / (stray + held)) if stray > 0 else 0.0
+    Args:
+        free_dimensions: How many dimensions of each stray the parameters could not fit.
+        angles: How many fix a direction. They and the source's amplitude use up part of n.
+    """
+    split, count = fit.split, window.snapshots
+    outside = max(split.innovation_power, 0.0) + LOADING * (split.innovation_power <= 0)
+    cost = count * (fit.inside_cost + split.noise_dimensions * np.log(fit.noise) + outside / fit.noise)
+    for j in range(len(split.basis)):
+        surplus = count * split.stray_powers[j] / fit.noise
+        inflation = max(surplus / free_dimensions, 1.0) if has_innovation(split, count) else 1.0
+        cost += surplus / inflation + (window.live - 1 - angles / 2) * np.log(inflation)
+    return float(cost)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from doastream.dsp.array import Complex
-from doastream.dsp.compiled import routine
+from doastream.dsp.compiled import routine, scalar_routine
 
 
 @routine
@@ -14,7 +14,7 @@ def squared(value: complex) -> float:
     return value.real**2 + value.imag**2
 
 
-@routine
+@scalar_routine
 def dot(left: Complex, i: int, right: Complex, j: int) -> complex:
     """Return left[i]ᴴ right[j]."""
     total = 0j
@@ -23,7 +23,7 @@ def dot(left: Complex, i: int, right: Complex, j: int) -> complex:
     return complex(total)
 
 
-@routine
+@scalar_routine
 def add_scaled(target: Complex, i: int, vectors: Complex, j: int, factor: complex) -> None:
     """Add factor × vectors[j] to target[i]."""
     for m in range(target.shape[1]):
@@ -66,8 +66,8 @@ def product(left: Complex, right: Complex) -> Complex:
 
 @routine
 def adjoint(matrix: Complex) -> Complex:
-    result = np.empty(matrix.shape, np.complex128)
-    for i in range(len(matrix)):
+    result = np.empty((matrix.shape[1], len(matrix)), np.complex128)
+    for i in range(len(result)):
         for j in range(len(matrix)):
             result[i, j] = matrix[j, i].conjugate()
     return result
@@ -116,23 +116,10 @@ def whitener(matrix: NDArray[Any]) -> NDArray[Any]:
     return result
 
 
-@routine
+@scalar_routine
 def whitened(factor: NDArray[np.float64], vector: NDArray[np.float64], i: int) -> float:
     """Return entry i of a real whitener times a vector."""
     white = 0.0
     for j in range(i + 1):
         white += factor[i, j] * vector[j]
     return white
-
-
-@routine
-def solve(matrix: NDArray[np.float64], right: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Return matrix⁻¹ right and the diagonal of matrix⁻¹, for a positive definite real matrix."""
-    factor = whitener(matrix)
-    solution, diagonal = np.zeros(len(right)), np.zeros(len(right))
-    for i in range(len(right)):
-        white = whitened(factor, right, i)
-        for j in range(i + 1):
-            solution[j] += factor[i, j] * white
-            diagonal[j] += factor[i, j] ** 2
-    return solution, diagonal

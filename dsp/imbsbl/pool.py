@@ -1,168 +1,152 @@
-"""The coupling's evidence, summed over windows in information form, with the directions marginalised out."""
+"""The coupling's information filter: what each window says of it, summed, with the directions marginalised out."""
 
+import math
+from collections import Counter, deque
 from typing import NamedTuple
 
 import numpy as np
 
-from doastream.dsp.array import Real
-from doastream.dsp.compiled import borrower, routine
-from doastream.dsp.imbsbl.derivatives import System
-from doastream.dsp.imbsbl.descent import ANYWHERE, TAP_PRECISIONS, Solution, tap_parameter
-from doastream.dsp.imbsbl.linalg import whitened, whitener
-from doastream.dsp.imbsbl.state import Memory, Model, Prior, Setup
+from doastream.dsp.array import Complex
+from doastream.dsp.imbsbl import tuning
+from doastream.dsp.imbsbl.belief import Belief
+from doastream.dsp.imbsbl.hypothesis import Hypothesis
+from doastream.dsp.imbsbl.setup import Setup
+from doastream.dsp.results import CouplingState, PooledCoupling
 
-MEMORY_WINDOWS = 256.0  # Of samples that hold a source. Silence forgets nothing.
-RECENT_WINDOWS = 24.0
-USUAL_TAPS = 5
-JUMP_SIGMAS = 9.0
-_DRIFT_TEST_WINDOWS = 4  # Both parts change too slowly to be worth comparing on every window.
-_DRIFT_SIGMAS = 2.0  # The recent part scatters half as much as its information says, so this is about 7.
+_HISTORY_ENTRIES = 256
 
 
-class Evidence(NamedTuple):
-    """What some data says of the taps' real and imaginary parts."""
+class Lesson(NamedTuple):
+    """How much data a fit stands for."""
 
-    information: Real
-    information_mean: Real
+    new_snapshots: float
+    shared_snapshots: float  # Those that earlier windows held too.
+    windows: float  # How many windows' worth are new.
 
-
-@routine
-def window_evidence(system: System, linearised_at: Model) -> Evidence:
-    """Return what one window alone says of the taps, whatever its sources' directions are."""
-    first, size = system.geometric, len(system.gradient)
-    joint, gradient = system.information.copy(), system.gradient.copy()
-    for p in range(first):
-        pivot = abs(joint[p, p]) + 1e-9 * abs(system.information[p, p]) + ANYWHERE
-        for i in range(p + 1, size):
-            factor = joint[i, p] / pivot
-            gradient[i] -= factor * gradient[p]
-            for j in range(size):
-                joint[i, j] -= factor * joint[p, j]
-    information, information_mean = np.empty((size - first, size - first)), np.empty(size - first)
-    for i in range(size - first):
-        information_mean[i] = -gradient[first + i]
-        for j in range(size - first):
-            information[i, j] = joint[first + i, first + j]
-            information_mean[i] += information[i, j] * tap_parameter(linearised_at, j)
-    return Evidence(information, information_mean)
+    @property
+    def new_share(self) -> float:
+        return self.new_snapshots / (self.new_snapshots + self.shared_snapshots)
 
 
-@routine
-def disagreement(evidence: Evidence, model: Model, inflation: float) -> float:
-    """Return how far some evidence lies from the model's taps, in about sigmas of its χ²."""
-    information, information_mean = evidence
-    size = min(len(information_mean), 2 * len(model.coupling))  # Up to the tap that is measured but not used.
-    total, pull = np.empty((size, size)), np.empty(size)
-    for i in range(size):
-        pull[i] = information_mean[i] / inflation
-        for j in range(size):
-            total[i, j] = information[i, j] / inflation
-            pull[i] -= total[i, j] * tap_parameter(model, j)
-        total[i, i] += TAP_PRECISIONS[i]
-    factor, chi_squared = whitener(total), 0.0
-    for i in range(size):
-        chi_squared += whitened(factor, pull, i) ** 2
-    return float((chi_squared - size) / np.sqrt(size + 20))
+class Pool:
+    def __init__(self, setup: Setup, saved: PooledCoupling | None) -> None:
+        self.belief = setup.first_belief if saved is None else _restored(setup, saved)
+        self.snapshots = saved.snapshots if saved else 0.0  # All that it has learned from.
+        self.history: deque[tuple[float, Complex]] = deque(maxlen=_HISTORY_ENTRIES)
+        self.steady_windows = 0.0  # The windows that have passed since the coupling last moved.
+        self._held_snapshots = self.snapshots  # Those that it has not yet forgotten.
+        self._visits: Counter[tuple[int, int]] = Counter()  # The lessons from each beam.
+        self._news, self._news_windows = CouplingState.LEARNING, 0.0
 
+    @property
+    def saved(self) -> PooledCoupling:
+        belief = self.belief
+        information, information_mean = belief.information.copy(), belief.information_mean.copy()
+        return PooledCoupling(belief.count + 1, information, information_mean, self.snapshots, belief.model.kind)
 
-@routine
-def choose_taps(solution: Solution, prior: Prior, setup: Setup) -> int:
-    """Return the count of taps, up to one more than now, with the greatest marginal likelihood."""
-    if setup.taps or not solution.converged or len(solution.model.sources) == 0:
-        return len(solution.model.coupling)
-    total, total_mean = window_evidence(solution.system, solution.linearised_at)
-    size = len(total_mean)
-    for i in range(size):
-        total_mean[i] = total_mean[i] / solution.inflation + prior.weight * prior.information_mean[i]
-        for j in range(size):
-            total[i, j] = total[i, j] / solution.inflation + prior.weight * prior.information[i, j]
-        total[i, i] += TAP_PRECISIONS[i]
-    factor = whitener(total)  # Its leading rows are those of every shorter model too.
-    best, best_evidence, evidence = 1, 0.0, 0.0
-    for i in range(size):
-        evidence += whitened(factor, total_mean, i) ** 2 / 2 + np.log(factor[i, i] * np.sqrt(TAP_PRECISIONS[i]))
-        if i % 2:
-            taps = 2 + i // 2
-            # The usual taps go only when the data shows them to be empty; more must earn their place.
-            evidence += 1.0 if taps <= USUAL_TAPS else -4.0
-            if evidence > best_evidence:
-                best, best_evidence = taps, evidence
-    return best
+    @property
+    def state(self) -> CouplingState:
+        if self._news_windows > 0:
+            return self._news
+        settled = self.snapshots > 0 and self.belief.taps()[1].max() < tuning.SETTLED_STD
+        return CouplingState.SETTLED if settled else CouplingState.LEARNING
 
+    def prior(self, lesson: Lesson) -> Belief:
+        """Return the belief for a window, less what its shared snapshots taught, so that none counts twice."""
+        if not lesson.shared_snapshots or not self.belief.has_history:
+            return self.belief
+        return self.belief.faded(max(1 - lesson.shared_snapshots / max(self._held_snapshots, 1), 1e-6))
 
-@routine
-def forget(memory: Memory, first_parameter: int) -> None:
-    """Clear what the pool holds on the parameters from `first_parameter` on."""
-    size = memory.information_mean.shape[1]
-    for part in range(2):
-        for i in range(first_parameter, size):
-            memory.information_mean[part, i] = 0
-            for j in range(size):
-                memory.information[part, i, j] = memory.information[part, j, i] = 0
+    def absorb(self, best: Hypothesis, prior: Belief, lesson: Lesson) -> None:
+        """Learn from a fit that started from `prior`."""
+        belief, solution, new_share, windows = best.belief, best.solution, lesson.new_share, lesson.windows
+        self.steady_windows += windows * bool(len(best.sources))
+        if not (
+            len(best.sources)
+            and best.summary.converged
+            and best.summary.misfit < tuning.POOR_FIT_SHARE
+            and _is_sound(best)
+        ):
+            return
+        self._news_windows -= windows
+        if belief.model is not prior.model or belief.has_history != prior.has_history:
+            self._start_again(changed=belief.model is prior.model and belief.count > 0)
+        elif belief.has_history:
+            shared = min(len(belief.information), len(prior.information))
+            weight = (
+                belief.information[:shared, :shared].trace() / prior.information[:shared, :shared].trace()
+                if shared
+                else 1
+            )
+            if weight < 0.5:
+                self._tell(CouplingState.DRIFTING, tuning.MEMORY_WINDOWS / 2)
+                self._held_snapshots *= weight
+                self.steady_windows = 0.0
+            belief = belief.faded(
+                self.belief.information.trace() / prior.information.trace()
+            )  # What `prior` held back.
 
-
-@routine
-def _is_sound(information: Real, information_mean: Real) -> bool:
-    """Return whether evidence is finite and positive definite, which rounding can spoil in a degenerate fit."""
-    rest = information.copy()
-    for p in range(len(rest)):
-        pivot = rest[p, p] + 0.01 * TAP_PRECISIONS[p]
-        if not (0 < pivot < np.inf and abs(information_mean[p]) < np.inf):
-            return False
-        for i in range(p + 1, len(rest)):
-            for j in range(p + 1, i + 1):
-                rest[i, j] -= rest[i, p] * rest[j, p] / pivot
-    return True
-
-
-@routine
-def part_in_use(memory: Memory) -> int:
-    """Return which part of the pool stands for the coupling: the recent one while it drifts, or else the whole."""
-    return int(memory.status[0].drifting_windows > 0)
-
-
-@borrower
-def absorb(memory: Memory, solution: Solution, evidence: Evidence, count: float, new_count: float) -> None:
-    """Add a window's evidence to both parts of the pool. While they disagree, the coupling is drifting."""
-    status, (information, information_mean) = memory.status[0], evidence
-    if not (solution.converged and _is_sound(information, information_mean)):
-        return
-    size, share, used = len(information_mean), new_count / count, part_in_use(memory)
-    # Misfit repeats in every window, so a whole memory of such windows is worth no more than one.
-    trust = 1 / (1 + (solution.inflation - 1) * MEMORY_WINDOWS)
-    brought = trust * _trace(information, size)
-    for part in range(2):
+        # Misfit does not average out while the sources stay where they are: n windows are worth 1 / (1/n + excess).
+        excess, visits = best.summary.inflation - 1, self._visit(best, new_share, windows)
+        trust = new_share / ((1 + (visits + new_share) * excess) * (1 + visits * excess))
         # A window pushes out no more than it brings, so neither a poor nor a faint one erodes what is known.
-        length = RECENT_WINDOWS if part else MEMORY_WINDOWS
-        kept = np.exp(-share * min(1 / length, 2 * brought / _trace(memory.information[part], size)))
-        for i in range(size):
-            memory.information_mean[part, i] *= kept
-            memory.information_mean[part, i] += share * trust * information_mean[i]
-            for j in range(size):
-                memory.information[part, i, j] *= kept
-                memory.information[part, i, j] += share * trust * information[i, j]
-        if part == used:
-            status.held_snapshots = min(status.held_snapshots * kept + new_count, length * count)
-    status.pooled_snapshots += new_count
-    status.changed_windows -= share
+        brought = trust * solution.information.trace() / (belief.information.trace() + 1e-30)
+        kept = math.exp(-min(windows / tuning.MEMORY_WINDOWS, 2 * brought))
+        information = kept * belief.information + trust * solution.information
+        information_mean = kept * belief.information_mean + trust * solution.information_mean
+        self.belief = Belief(belief.model, belief.count, information, information_mean) if len(information) else belief
+        self._held_snapshots = kept * self._held_snapshots + lesson.new_snapshots
+        self.snapshots += lesson.new_snapshots
 
-    other = Evidence(memory.information[1 - used], memory.information_mean[1 - used])
-    surer = _trace(other.information, size) / _trace(memory.information[used], size)
-    due = status.windows_to_search % _DRIFT_TEST_WINDOWS == 0
-    if due and disagreement(other, solution.model, max(surer, 1.0)) > _DRIFT_SIGMAS:
-        status.drifting_windows = 4 * RECENT_WINDOWS
-    elif used:
-        status.drifting_windows -= share
-        if status.drifting_windows <= 0:  # The long memory starts again from where the coupling has come to rest.
-            for i in range(size):
-                memory.information_mean[0, i] = memory.information_mean[1, i]
-                for j in range(size):
-                    memory.information[0, i, j] = memory.information[1, i, j]
+    def _visit(self, best: Hypothesis, new_share: float, windows: float) -> float:
+        """Count a lesson from each source's beam, and return how many had come from there before."""
+        beamwidth, kept = best.setup.geometry.beamwidth, math.exp(-windows / tuning.MEMORY_WINDOWS)
+        beams = [(round(u / beamwidth), round(v / beamwidth)) for u, v in best.sources[["u", "v"]].tolist()]
+        visits = float(np.average([self._visits[beam] for beam in beams], weights=best.sources["level"]))
+        self._visits = Counter({beam: kept * count for beam, count in self._visits.items() if count > 0.01})
+        self._visits.update(dict.fromkeys(beams, new_share))
+        return visits
+
+    def _start_again(self, changed: bool) -> None:
+        self._held_snapshots = self.steady_windows = 0.0
+        self._visits.clear()
+        if changed:
+            self._tell(CouplingState.CHANGED, tuning.CHANGED_WINDOWS)
+
+    def _tell(self, news: CouplingState, windows: float) -> None:
+        if self._news_windows <= 0 or self._news != CouplingState.CHANGED or news == CouplingState.CHANGED:
+            self._news, self._news_windows = news, windows
 
 
-@routine
-def _trace(matrix: Real, size: int) -> float:
-    total = 1e-30
-    for i in range(size):
-        total += abs(matrix[i, i])
-    return total
+def _is_sound(best: Hypothesis) -> bool:
+    """Return whether a window's information is finite and positive definite, which rounding can spoil."""
+    information = best.solution.information + np.diag(0.01 * best.belief.own_precision)
+    if not (np.isfinite(information).all() and np.isfinite(best.solution.information_mean).all()):
+        return False
+    return bool(np.linalg.eigvalsh(information).min(initial=1) > 0)
+
+
+def _restored(setup: Setup, saved: PooledCoupling) -> Belief:
+    size = len(saved.information_mean)
+    sound = (
+        saved.taps >= 1
+        and 0 <= saved.snapshots < math.inf
+        and saved.information.shape == (size, size)
+        and np.isfinite(saved.information).all()
+        and np.isfinite(saved.information_mean).all()
+    )
+    if not sound:
+        raise ValueError("the pooled coupling is damaged: its sizes disagree, or it holds numbers that are not finite")
+    model, taps = setup.models.get(saved.model), setup.options.taps
+    if model is None or (model.inverted and saved.taps - 1 not in (0, len(model.prior_std))):
+        raise ValueError(f"the pooled coupling, of the {saved.model} model, was learned on another kind of array")
+    if taps and model.inverted:
+        return setup.first_belief
+    fresh = Belief.fresh(model, min((taps or saved.taps) - 1, len(model.prior_std)))
+    information, information_mean, size = (
+        fresh.information.copy(),
+        fresh.information_mean.copy(),
+        min(size, len(fresh.information)),
+    )
+    information[:size, :size], information_mean[:size] = saved.information[:size, :size], saved.information_mean[:size]
+    return Belief(model, fresh.count, information, information_mean) if information.any() else fresh

@@ -1,77 +1,99 @@
-"""The power left in every direction once the sources held are taken out, by FFTs of sums along R's diagonals.
+"""The power that a model leaves in every direction, by an FFT of the covariance's sums over each lag.
 
-The scan uses uncoupled responses: away from the array's ends, coupling only scales a far source's response.
+The scan uses uncoupled responses on the array's lattice. It only proposes a direction, which is then tested exactly.
 """
 
-from typing import NamedTuple
-
 import numpy as np
+from numpy.typing import NDArray
 
-from doastream.dsp.array import Complex, Real
-from doastream.dsp.compiled import routine
-from doastream.dsp.imbsbl.fft import OVERSAMPLING, transform
-from doastream.dsp.imbsbl.likelihood import Split, explained_responses
-from doastream.dsp.imbsbl.state import Window
-from doastream.dsp.imbsbl.window import ROUNDING
-
-LEAST_VISIBLE = 0.5  # More hidden cells are played down: what is under a source shows beside it as well.
+from doastream.dsp.array import Complex, Complex64, Real
+from doastream.dsp.compiled import kernel, routine
+from doastream.dsp.imbsbl.records import Aperture, Window
 
 
-class Scan(NamedTuple):
-    """Cell i of n looks towards u = 2π i / n. Noise alone gives the split's noise of the same name."""
+@kernel
+def beam_powers(window: Window, aperture: Aperture, covariance_share: float, vectors: Complex, sign: float) -> Real:
+    """Return aᴴ (share R + sign Σ f fᴴ) a over the rows f of `vectors`, for the weighted response a of each cell.
 
-    plain: Real  # From Π R Π.
-    innovation: Real  # From R - R Q Z⁻¹ Qᴴ R, which also lacks all that shares a held source's waveform.
-    visible: Real  # The share of each direction that lies outside the span of the sources held.
+    The polarisations' powers are added.
+    """
+    constants = aperture.constants[0]
+    layers, cells = constants["extent_w"], aperture.cells
+    sums = _lag_sums(window, aperture, covariance_share, vectors, sign)
+    box = sums.reshape(2 * layers - 1, 2 * constants["extent_u"] - 1, 2 * constants["extent_v"] - 1)
+    powers = np.zeros(cells.shape[1])
+    for layer in range(len(box)):
+        along_u = _transform(box[layer], constants["cells_u"], aperture.twiddles)
+        image = _transform(np.ascontiguousarray(along_u.T), constants["cells_v"], aperture.twiddles)
+        turn = -2 * np.pi * constants["layer_step"] * (layer - layers + 1)
+        for cell in range(len(powers)):
+            value = image[int(cells[4, cell]), int(cells[3, cell])]
+            phase = turn * cells[2, cell]
+            powers[cell] += 2 * (value.real * np.cos(phase) - value.imag * np.sin(phase) if turn else value.real)
+    return powers
 
 
 @routine
-def _lag_sums(window: Window) -> Complex:
-    """Return the weighted sums along R's diagonals, halved at lag 0, so that aᴴ R a is twice their transform."""
-    elements = len(window.weights)
-    parts, totals = window.covariance.view(np.float32), np.zeros(2 * elements)
-    paired = np.empty(2 * elements)
-    for n in range(2 * elements):
-        paired[n] = window.weights[n // 2]
+def _lag_sums(window: Window, aperture: Aperture, covariance_share: float, vectors: Complex, sign: float) -> Complex64:
+    """Return the weighted sums of the matrix's lower triangle over each displacement, with the diagonal halved."""
+    constants, elements = aperture.constants[0], len(window.weights)
+    size = (2 * constants["extent_u"] - 1) * (2 * constants["extent_v"] - 1) * (2 * constants["extent_w"] - 1)
+    sums, parts = np.zeros(size, np.complex64), window.covariance.view(np.float32)
+
+    # As in `multiply`, a complex product is two real ones. A pair of unlike polarisations gets no weight.
+    weights = np.zeros((2, 2 * elements), np.float32)
+    planes = np.empty((2 * len(vectors), 2 * elements), np.float32)
+    for n in range(elements):
+        polarisation = int(aperture.elements[4, n])
+        weights[polarisation, 2 * n] = weights[polarisation, 2 * n + 1] = window.weights[n]
+        for k in range(len(vectors)):
+            planes[2 * k, 2 * n], planes[2 * k, 2 * n + 1] = vectors[k, n].real, -vectors[k, n].imag
+            planes[2 * k + 1, 2 * n], planes[2 * k + 1, 2 * n + 1] = vectors[k, n].imag, vectors[k, n].real
+    row = np.empty(elements, np.complex64)
+    row_parts: NDArray[np.float32] = row.view(np.float32)
     for m in range(elements):
-        row, weights, weight = parts[m, 2 * m :], paired[2 * m :], window.weights[m]
-        for n in range(len(row)):
-            totals[n] += weight * weights[n] * row[n]
-    sums = np.empty(elements, np.complex128)
-    for lag in range(elements):
-        sums[lag] = complex(totals[2 * lag], -totals[2 * lag + 1])
-    sums[0] /= 2
+        length = min((2 * m + 33) // 32 * 32, 2 * elements)  # Whole vector registers leave no slow tail.
+        for n in range(length):
+            row_parts[n] = np.float32(covariance_share) * parts[m, n]
+        for k in range(len(vectors)):
+            real, imag = np.float32(sign * vectors[k, m].real), np.float32(sign * vectors[k, m].imag)
+            for n in range(length):
+                row_parts[n] += real * planes[2 * k, n] + imag * planes[2 * k + 1, n]
+        polarisation, weight = int(aperture.elements[4, m]), np.float32(window.weights[m])
+        for n in range(length):
+            row_parts[n] *= weight * weights[polarisation, n]
+        row[m] /= 2
+        centre = size // 2 + aperture.sites[m]
+        for n in range(m + 1):
+            sums[np.uint64(centre - aperture.sites[n])] += row[n]
     return sums
 
 
 @routine
-def scan_residual(window: Window, split: Split, turns: Complex) -> Scan:
-    elements, size, cells = len(window.weights), len(split.basis), len(turns)
-    explained = explained_responses(split)
-    sums = _lag_sums(window)
+def _transform(lags: Complex64, length: int, twiddles: Complex64) -> Complex64:
+    """Return the FFT down each column of `lags`, whose middle row is lag 0. NumPy's cannot be called from a kernel."""
+    columns = lags.shape[1]
+    result, row = np.zeros((length, columns), np.complex64), 0
+    for index in range(length):
+        source = (index + len(lags) // 2) & (length - 1)
+        for column in range(columns if source < len(lags) else 0):
+            result[row, column] = lags[source, column]
+        bit = length // 2  # The rows go in bit-reversed order.
+        while row & bit:
+            row, bit = row ^ bit, bit // 2
+        row |= bit
 
-    vectors, norm = np.empty((1 + 3 * size, elements), np.complex128), 0.0
-    for m in range(elements):
-        vectors[0, m] = sums[m]
-        norm += window.weights[m] ** 2
-    for j in range(size):
-        for m in range(elements):
-            vectors[1 + 3 * j, m] = window.weights[m] * split.basis[j, m]
-            vectors[2 + 3 * j, m] = window.weights[m] * split.echoes[j, m]
-            vectors[3 + 3 * j, m] = window.weights[m] * explained[j, m]
-    real, imag = transform(vectors, turns)
-
-    plain, innovation, visible = np.empty(cells), np.empty(cells), np.empty(cells)
-    for cell in range(cells):
-        row, column = cell // OVERSAMPLING, cell % OVERSAMPLING
-        left, hidden, echoed = 2.0 * real[row, column] - ROUNDING * window.live * norm, 0.0, 0.0
-        for _ in range(size):
-            column += OVERSAMPLING
-            hidden += real[row, column] ** 2 + imag[row, column] ** 2
-            column += OVERSAMPLING
-            echoed += real[row, column] ** 2 + imag[row, column] ** 2
-            column += OVERSAMPLING
-            left -= real[row, column] ** 2 + imag[row, column] ** 2
-        outside = max(norm - hidden, LEAST_VISIBLE * norm)
-        plain[cell], innovation[cell], visible[cell] = (left + echoed) / outside, left / outside, 1 - hidden / norm
-    return Scan(plain, innovation, visible)
+    half, flat = 1, result.reshape(length * columns)
+    while half < length:
+        stride, apart = len(twiddles) // (2 * half), np.uint64(half * columns)
+        for offset in range(half):
+            twiddle = twiddles[offset * stride]
+            for column in range(columns):
+                top = np.uint64(offset * columns + column)
+                while top < len(flat):
+                    turned = twiddle * flat[top + apart]
+                    flat[top + apart] = flat[top] - turned
+                    flat[top] += turned
+                    top += apart + apart
+        half *= 2
+    return result

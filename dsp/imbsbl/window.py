@@ -1,24 +1,24 @@
-"""The sample covariance, made ready for the fit. It stays in single precision; all that is smaller is double."""
+"""The large matrices, which stay in single precision. All that is smaller is double."""
 
 import numpy as np
 
 from doastream.dsp.array import Complex, Complex64, Real
-from doastream.dsp.compiled import borrower, routine
-from doastream.dsp.imbsbl.linalg import add_scaled, dot
-from doastream.dsp.imbsbl.state import Window
+from doastream.dsp.compiled import kernel, routine
+from doastream.dsp.imbsbl.records import Weighting, Window
 
 LOADING = 5e-7  # Of the mean power. It drowns the rounding in R, which noiseless input would leave bare.
 ROUNDING = 1e-6  # Of the total power. Single precision leaves less than this in any beam.
 _TILE = 16  # Mirroring a large triangle in tiles keeps it in the cache.
 
 
-@routine
-def prepare(scatter: Complex64, weights: Real, count: float) -> Window:
-    """Return the window whose Σ x xᴴ has the lower triangle `scatter`. Its `unit` is for the sum, not the mean."""
-    elements = len(weights)
-    live, total = 0, 0.0
+@kernel
+def prepare(scatter: Complex64, weighting: Weighting, count: float) -> Window:
+    """Return the window whose Σ x xᴴ has the lower triangle `scatter`."""
+    weights, elements = weighting.samples, len(scatter)
+    live, total, unweighting = 0, 0.0, 0.0
     for m in range(elements):
-        live += weights[m] > 0
+        if weights[m] > 0:
+            live, unweighting = live + 1, unweighting + weights[m] ** -2
         total += weights[m] ** 2 * scatter[m, m].real
     unit = total / live
     scale = np.empty(elements, np.float32)
@@ -36,14 +36,24 @@ def prepare(scatter: Complex64, weights: Real, count: float) -> Window:
                     covariance[n, m] = complex(real, -imag)
     for m in range(elements):
         covariance[m, m] = np.float64(scale[m]) ** 2 * scatter[m, m].real + LOADING * (weights[m] > 0)
-    return Window(covariance, weights, np.empty((0, elements), np.complex128), 0.0, live, float(live), count, unit)
+    return Window(covariance, weighting.responses, live, count, unit, unit * unweighting / live)
 
 
 @routine
-def apply_covariance(covariance: Complex64, vectors: Complex) -> Complex:
-    """Return R V. Each complex product is written as two real ones, which vectorise without shuffles."""
-    elements = vectors.shape[1]
-    parts = covariance.view(np.float32)
+def first_column(row: int, elements: int, width: int) -> int:
+    """Return where a row of a band matrix starts: centred on the diagonal, but never beyond the matrix."""
+    return min(max(row - width // 2, 0), elements - width)
+
+
+@routine
+def multiply(matrix: Complex64, vectors: Complex) -> Complex:
+    """Return the matrix times each row of `vectors`.
+
+    The matrix has shape (elements, width), and holds each row from its `first_column` on. So a full matrix is stored as
+    usual. Each complex product is written as two real ones, which vectorise without shuffles.
+    """
+    elements, width = matrix.shape
+    parts = matrix.view(np.float32)
     for_real, for_imag = np.empty(2 * elements, np.float32), np.empty(2 * elements, np.float32)
     result = np.empty((len(vectors), elements), np.complex128)
     for k in range(len(vectors)):
@@ -52,16 +62,35 @@ def apply_covariance(covariance: Complex64, vectors: Complex) -> Complex:
             for_imag[2 * n], for_imag[2 * n + 1] = vectors[k, n].imag, vectors[k, n].real
         for m in range(elements):
             real = imag = np.float32(0)
-            for n in range(2 * elements):
-                real += parts[m, n] * for_real[n]
-                imag += parts[m, n] * for_imag[n]
+            start = np.uint64(
+                2 * first_column(m, elements, width)
+            )  # A signed index is checked, and does not vectorise.
+            for n in range(2 * width):
+                real += parts[m, n] * for_real[start + np.uint64(n)]
+                imag += parts[m, n] * for_imag[start + np.uint64(n)]
             result[k, m] = complex(real, imag)
     return result
 
 
-@borrower
-def whiten_smear(smear: Complex, vectors: Complex) -> None:
-    """Apply a window's `smear` to the rows of `vectors`."""
-    for i in range(len(smear)):
-        for k in range(len(vectors)):
-            add_scaled(vectors, k, smear, i, -dot(smear, i, vectors, k))
+@routine
+def weigh(vectors: Complex, weights: Real) -> Complex:
+    """Weight each element of the rows in place, and return them."""
+    for k in range(len(vectors)):
+        for m in range(len(weights)):
+            vectors[k, m] = complex(weights[m] * vectors[k, m].real, weights[m] * vectors[k, m].imag)
+    return vectors
+
+
+@kernel
+def coupling_of(matrices: Complex64, inverted: bool, coefficients: Complex) -> Complex64:
+    """Return C, which is I + Σ z W or its inverse."""
+    _, elements, width = matrices.shape
+    coupling = np.zeros((elements, width), np.complex64)
+    for b in range(len(coefficients)):
+        coefficient = np.complex64(coefficients[b])
+        for m in range(elements):
+            for n in range(width):
+                coupling[m, n] += coefficient * matrices[b, m, n]
+    for m in range(elements):
+        coupling[m, m - first_column(m, elements, width)] += 1
+    return np.ascontiguousarray(np.linalg.inv(coupling)) if inverted else coupling

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from doastream.dsp.array import Complex, Complex64, Real, positions_wavelengths, steering
+from doastream.dsp.array import Complex, Complex64, Real, positions_wavelengths, spherical_wave, steering
 from doastream.dsp.simulation.scene import Echo, Scene, Source
 from doastream.dsp.simulation.waveforms import Gaussian, Ofdm
 
@@ -50,8 +50,6 @@ class Emitter:
         if self._source.bandwidth_hz is None:
             return at_carrier
         position = positions_wavelengths(scene.elements, scene.spacing)
-        # |steering| is the range over the element's distance, and this form of their difference holds at infinity.
-        sine = np.sin(np.radians(angles_deg))
-        delay_cycles = position * (position / range_wavelengths + 2 * sine) / (1 + 1 / np.abs(at_carrier))
+        lead_cycles = spherical_wave(-position * np.sin(np.radians(angles_deg)), position**2, 1 / range_wavelengths)[1]
         shares = self._frequencies_hz[:, None] / scene.center_frequency_hz
-        return np.asarray(at_carrier * np.exp(-2j * np.pi * shares * delay_cycles))
+        return np.asarray(at_carrier * np.exp(2j * np.pi * shares * lead_cycles))

@@ -21,7 +21,7 @@ class Access(BaseModel):
             http=settings.http,
             needs_token=bool(settings.token),
             needs_keys=bool(settings.keys),
-            client_keys=_client_folder(settings.keys.resolve()) if settings.keys else None,
+            client_keys=_client_folder(settings.keys) if settings.keys else None,
         )
 
 

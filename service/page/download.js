@@ -6,8 +6,7 @@ import { SPAN_S } from "./feed.js";
 
 const PATIENCE_MS = 120_000; // The whole history, over a slow link.
 
-export async function download({ path, stream, estimates }) {
-  if (!estimates.length) return fill("download-problem", "There is nothing to save: the history was lost in a restart.");
+export async function download({ path, stream }) {
   fill("download-problem");
   try {
     const response = await request(`${path}/history.csv?last_s=${SPAN_S}`, PATIENCE_MS);

@@ -121,7 +121,7 @@ class StreamFollower:
     def _start_tracker(self, saved: SavedCoupling | None) -> None:
         array = self.array
         pooled = saved.pooled if saved and saved.array.matches(ArrayIdentity.of(array)) else calibrated_coupling(array)
-        self.tracker = Tracker(len(array.channels), **vars(array.options), pooled=pooled)
+        self.tracker = Tracker.with_options(len(array.channels), array.options, pooled)
         self.fitted = False
         self._set_aside = None
 

@@ -30,9 +30,8 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.sta
 def guarded(browser, folder, stream):
     """Give the service and its page."""
     service_keys, client_keys = generate(folder / "the site's keys")
-    keys = service_keys.relative_to(folder)  # The commands must work from any other folder too.
-    flags = ["--keys", keys, "--state-dir", folder / "state", "--hang-timeout-s", START_S, "--max-delay-s", 60]
-    with Service() as service, started("serve", *service.flags, *flags, env=SHELL, cwd=folder) as service.process:
+    flags = ["--keys", service_keys, "--state-dir", folder / "state", "--hang-timeout-s", START_S, "--max-delay-s", 60]
+    with Service() as service, started("serve", *service.flags, *flags, env=SHELL) as service.process:
         service.wait_until_ready()
         use_client_keys(service.sender, service.ingest, client_keys)
         service.sender.connect(service.ingest)

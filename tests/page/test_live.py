@@ -125,9 +125,6 @@ def test_from_locked_and_empty_to_live_and_through_a_restart_of_the_api(browser)
             page.wait_for("#notice", "Stale")
         finally:
             api.kill()
-        page.wait_for("#timeline-note", "the history holds 0")  # The worker still knows the newest estimate.
-        page.find("#download").click()
-        page.wait_for("#download-problem", "nothing to save")
         with sending(service.sender, "first", Scene(sources=(Source(55.0),), elements=16)):
             page.wait_for("#sources .measurement", r"\+(54\.9|55\.0)")
             page.wait_for("#state", "^Live$")
