@@ -1,1 +1,1 @@
-"""Senders, file readers, the subscriber and the command line."""
+"""The library (`sender`, `subscriber`, `offline`), and a folder for each thing that the command line does with it."""

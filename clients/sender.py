@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import zmq
 from numpy.typing import NDArray
 
-from doastream.clients.connection import Connection
+from doastream.clients.transport.connection import Connection
 from doastream.service.addresses import INGEST
 from doastream.service.messages.block import Block
 from doastream.service.messages.header import check_stream_id

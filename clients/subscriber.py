@@ -7,7 +7,7 @@ from typing import Self
 
 import zmq
 
-from doastream.clients.connection import Connection
+from doastream.clients.transport.connection import Connection
 from doastream.service.addresses import PUBLISH
 from doastream.service.messages.estimate import EstimateMessage, topic
 from doastream.service.messages.header import BAND_STREAM_PATTERN, check_stream_id

@@ -31,7 +31,7 @@ Endpoint = Annotated[str, AfterValidator(_check_endpoint)]
 
 
 class ProcessSettings(BaseModel):
-    """Everything but how the streams are processed. The flags in `clients/commands/serve.py` describe each."""
+    """Everything but how the streams are processed. The flags in `clients/cli/commands/serve.py` describe each."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 

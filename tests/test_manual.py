@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from typer.main import get_command
 
-from doastream.clients.commands.app import app
+from doastream.clients.cli.app import app
 from doastream.service.addresses import HTTP, INGEST, PUBLISH
 from doastream.service.messages.hop import Hop
 from tests.manual import PAGES, ROOT, examples, tokens

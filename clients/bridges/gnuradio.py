@@ -11,7 +11,7 @@ from zmq.utils.monitor import recv_monitor_message
 
 from doastream.clients.bridges.outbox import Outbox
 from doastream.clients.bridges.relay import RadioLost, Relay
-from doastream.clients.files import pmt
+from doastream.clients.files.readers import pmt
 from doastream.clients.files.sample_types import SampleType
 from doastream.clients.files.timeline import Timeline, positive
 from doastream.service.keepalive import ZMQ_KEEPALIVE

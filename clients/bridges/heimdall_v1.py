@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from doastream.clients.bridges.relay import SILENCE_S, RadioLost, Relay
 from doastream.clients.bridges.tcp_link import TcpLink
-from doastream.clients.files.kraken import HEADER_BYTES, Frame
+from doastream.clients.files.readers.kraken import HEADER_BYTES, Frame
 from doastream.clients.files.sample_types import CF32
 from doastream.clients.files.samples import in_memory
 

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from doastream.clients.bridges.relay import RadioLost, Relay
 from doastream.clients.bridges.tcp_link import TcpLink
-from doastream.clients.files.kraken import MAX_CHANNELS
+from doastream.clients.files.readers.kraken import MAX_CHANNELS
 from doastream.clients.files.recording import Segment
 from doastream.clients.files.sample_types import SampleType
 from doastream.clients.files.samples import in_memory

@@ -7,7 +7,7 @@ from typing import NoReturn
 from doastream.clients.bridges import heimdall_v1, heimdall_v2
 from doastream.clients.bridges.relay import RadioLost, Relay
 from doastream.clients.bridges.tcp_link import TcpLink
-from doastream.clients.files.kraken import SYNC_WORD
+from doastream.clients.files.readers.kraken import SYNC_WORD
 
 PORTS = heimdall_v1.PORT, heimdall_v2.PORT
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from doastream.clients.files.recording import Recording
-from doastream.clients.tap import TappedStream
+from doastream.clients.transport.raw_feed import TappedStream
 from doastream.dsp.array import Complex
 from doastream.dsp.calibration import Reference, hear
 from doastream.dsp.flags import Flag

@@ -6,12 +6,12 @@ from contextlib import closing
 from pathlib import Path
 
 from doastream.clients.calibration.listening import Heard, hop_for, listen, live_blocks
+from doastream.clients.cli.display.tables import with_progress
 from doastream.clients.files.formats import open_recordings
 from doastream.clients.files.options import FileOptions
 from doastream.clients.files.recording import Recording
-from doastream.clients.http import request
-from doastream.clients.output.progress import with_progress
-from doastream.clients.tap import TappedStream, find_tap
+from doastream.clients.transport.http import request
+from doastream.clients.transport.raw_feed import TappedStream, find_tap
 from doastream.service.pipeline.calibration import Calibration
 from doastream.service.pipeline.settings import StreamSettings
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from doastream.clients.errors import one_line
+from doastream.clients.cli.errors import one_line
 from doastream.clients.evaluate.study import Case
 from doastream.clients.evaluate.trial import Finished, Outcome
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from doastream.clients.errors import one_line
+from doastream.clients.cli.errors import one_line
 from doastream.clients.evaluate.study import Panel, Point, Study
 
 FIGURES = {f"figure{number}": Path(__file__).with_name("figures") / f"figure{number}.toml" for number in range(1, 11)}

@@ -6,6 +6,7 @@ from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
+from doastream.clients.cli.display.tables import plain_console
 from doastream.clients.evaluate.cluster import spread
 from doastream.clients.evaluate.drawing import draw
 from doastream.clients.evaluate.journal import Journal
@@ -13,7 +14,6 @@ from doastream.clients.evaluate.plan import Plan
 from doastream.clients.evaluate.study import Point
 from doastream.clients.evaluate.summary import Results, Row, summarise, write_spectra, write_summaries
 from doastream.clients.evaluate.trial import Batch, run_batch
-from doastream.clients.output.tables import plain_console
 
 # A batch is the most that an interruption loses. Short studies are cut finer, as their trials tend to be the slow ones.
 BATCHES_PER_CASE = 10

@@ -4,18 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from doastream.clients import hertz
-from doastream.clients.files import sigmf, sigmf_archive
-from doastream.clients.files.bare import read_bare
 from doastream.clients.files.channel_files import join_channels
 from doastream.clients.files.geometry import direction_notes
-from doastream.clients.files.gnuradio_meta import is_gnuradio_meta, read_gnuradio_meta
-from doastream.clients.files.kraken import read_iqf
-from doastream.clients.files.matlab import read_mat
-from doastream.clients.files.numpy_arrays import read_npy, read_npz
-from doastream.clients.files.options import FileOptions
+from doastream.clients.files.options import LEAST_BARE_FREQUENCY_HZ, LEAST_BARE_RATE_HZ, FileOptions, which_unit
+from doastream.clients.files.readers.bare import read_bare
+from doastream.clients.files.readers.gnuradio_meta import is_gnuradio_meta, read_gnuradio_meta
+from doastream.clients.files.readers.kraken import read_iqf
+from doastream.clients.files.readers.matlab import read_mat
+from doastream.clients.files.readers.numpy_arrays import read_npy, read_npz
+from doastream.clients.files.readers.wav import read_wav
 from doastream.clients.files.recording import Recording, Segment, Segments, blamed_on, numeric_order
-from doastream.clients.files.wav import read_wav
+from doastream.clients.files.sigmf import archive
+from doastream.clients.files.sigmf import reader as sigmf
 from doastream.dsp.array import MAX_ELEMENTS, MIN_ELEMENTS
 from doastream.service.printable import printable
 
@@ -95,7 +95,7 @@ def _entry_points(paths: list[Path]) -> list[Path]:
 
 
 def _reader_by_name(path: Path) -> Reader | None:
-    is_archive = path.name.lower().endswith(sigmf_archive.SUFFIXES)
+    is_archive = path.name.lower().endswith(archive.SUFFIXES)
     return sigmf.read_archive if is_archive else READERS.get(path.suffix.lower())
 
 
@@ -157,12 +157,12 @@ def _completed(recording: Recording, options: FileOptions) -> Recording:
 def _require_hertz(recording: Recording, options: FileOptions) -> None:
     """Ask about a rate or frequency that someone seems to have typed into the file in MHz."""
     for flag, stated_hz, given_hz, least_hz in (
-        ("sample-rate", recording.sample_rate_hz, options.sample_rate_hz, hertz.LEAST_BARE_RATE_HZ),
-        ("center-frequency", recording.center_frequency_hz, options.center_frequency_hz, hertz.LEAST_BARE_FREQUENCY_HZ),
+        ("sample-rate", recording.sample_rate_hz, options.sample_rate_hz, LEAST_BARE_RATE_HZ),
+        ("center-frequency", recording.center_frequency_hz, options.center_frequency_hz, LEAST_BARE_FREQUENCY_HZ),
     ):
         if stated_hz and stated_hz < least_hz and not given_hz and not recording.from_service:
             what = flag.replace("-", " ")
-            raise ValueError(f"it states a {what} of {stated_hz:g} Hz; give --{flag} {hertz.which_unit(stated_hz)}")
+            raise ValueError(f"it states a {what} of {stated_hz:g} Hz; give --{flag} {which_unit(stated_hz)}")
 
 
 def _retuned(recording: Recording, options: FileOptions) -> Recording:

@@ -1,14 +1,13 @@
 """What a user can say about a file that does not describe itself. Every command that reads files takes these flags."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
-
-from doastream.clients import hertz
 
 Files = Annotated[
     list[Path],
@@ -18,6 +17,12 @@ Files = Annotated[
     ),
 ]
 Layout = Literal["interleaved", "channel-major"]
+# A number that was probably meant in MHz is never taken for Hz.
+LEAST_BARE_RATE_HZ = 1e3  # Rates in MS/s lie below this, and those of radios and sound cards above.
+LEAST_BARE_FREQUENCY_HZ = 1e5  # Likewise for carriers in MHz, up to 100 GHz.
+
+_TYPED = re.compile(r"([0-9._e+-]+) ?([kmg]?)(hz|s/s|sps)?")
+_FACTORS = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}
 
 
 class Axes(tuple[int, ...]):
@@ -29,6 +34,31 @@ def _axes(text: str) -> Axes:
         return Axes(map(int, text.split(",")))
     except ValueError:
         raise typer.BadParameter(f"{text!r} is not an axis, or several such as 3,2") from None
+
+
+def parse_sample_rate(text: str) -> float:
+    return _hertz(text, LEAST_BARE_RATE_HZ)
+
+
+def parse_frequency(text: str) -> float:
+    return _hertz(text, LEAST_BARE_FREQUENCY_HZ)
+
+
+def which_unit(number: float) -> str:
+    return f"{number:g}MHz if that is meant, or {number:g}Hz if it really is so low"
+
+
+def _hertz(text: str, least_bare_hz: float) -> float:
+    match = _TYPED.fullmatch(str(text).strip().lower())
+    try:
+        value_hz = float(match[1]) * _FACTORS[match[2]] if match else math.nan
+    except ValueError:
+        value_hz = math.nan
+    if not match or not 0 < value_hz < math.inf:
+        raise typer.BadParameter(f"{text!r} is not a positive number such as 2.4e6, 2.4M or 2.4MHz")
+    if value_hz < least_bare_hz and not (match[2] or match[3]):
+        raise typer.BadParameter(f"{text} needs its unit; write {which_unit(value_hz)}")
+    return value_hz
 
 
 def _flag(name: str, explanation: str, metavar: str | None = None, parser: Callable[[str], Any] | None = None) -> Any:
@@ -50,10 +80,10 @@ class FileOptions:
     ] = None
     sample_rate_hz: Annotated[
         float | None,
-        _flag("--sample-rate", "Such as 2.4e6 or 2.4MHz; overrides the file's.", "HZ", hertz.sample_rate_hz),
+        _flag("--sample-rate", "Such as 2.4e6 or 2.4MHz; overrides the file's.", "HZ", parse_sample_rate),
     ] = None
     center_frequency_hz: Annotated[
-        float | None, _flag("--center-frequency", "Such as 433.92MHz; overrides the file's.", "HZ", hertz.frequency_hz)
+        float | None, _flag("--center-frequency", "Such as 433.92MHz; overrides the file's.", "HZ", parse_frequency)
     ] = None
     ignore_geometry: Annotated[bool, _flag("--ignore-geometry", "Disregard a SigMF file's element positions.")] = False
     axes: Annotated[

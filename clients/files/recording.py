@@ -1,5 +1,6 @@
 """What every reader gives: segments of samples, each with its place in the stream, which are cut into blocks."""
 
+import logging
 import re
 import struct
 import zlib
@@ -8,16 +9,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import msgspec
+import numpy as np
+
 from doastream.clients.files.geometry import Point, line_spacing_m
-from doastream.clients.files.missing_samples import with_gaps_for_nan
 from doastream.clients.files.sample_types import CF32, as_snapshots
 from doastream.clients.files.samples import Samples
 from doastream.service.messages.block import Block
-from doastream.service.messages.header import check_stream_id
+from doastream.service.messages.header import MAX_MAGNITUDE, check_stream_id
 
 # Small enough to stay in the processor's cache until it is reduced, large enough to hide the cost of a call.
 BLOCK_BYTES = 1 << 20
 MIN_BLOCK_SNAPSHOTS = 4096  # A channel-major file takes a system call for each channel of each block.
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -167,3 +171,37 @@ def cut_short(spare_bytes: int) -> list[str]:
 def numeric_order(name: str) -> list[str | int]:
     """The sort key that puts ch2 before ch10."""
     return [int(piece) if place % 2 else piece for place, piece in enumerate(re.split(r"([0-9]{1,30})", name))]
+
+
+def with_gaps_for_nan(blocks: Iterable[Block], name: str) -> Iterator[Block]:
+    """Leave out the snapshots that hold NaN, so that they count as lost."""
+    missing = held = 0
+    for block in blocks:
+        held += block.snapshots
+        if block.header.dtype != "cf32_le" or block.samples.view(np.float32).max() <= MAX_MAGNITUDE:
+            yield block
+            continue
+        parts = block.samples.view(np.float32)
+        if (abs(parts) > MAX_MAGNITUDE).any():
+            raise ValueError(f"it holds values beyond {MAX_MAGNITUDE:g}; check --dtype, or scale the samples down")
+        whole = ~np.isnan(parts.max(axis=1))
+        missing += block.snapshots - int(whole.sum())
+        edges = np.flatnonzero(np.diff(whole, prepend=False, append=False)).reshape(-1, 2).tolist()
+        for start, stop in edges:
+            yield _part(block, start, stop)
+        if block.header.end and not whole[-1]:
+            yield _part(block, block.snapshots, block.snapshots)
+    if missing == held:
+        raise ValueError("every snapshot holds NaN; check --dtype, or leave out the channel that is missing")
+    if missing:
+        log.warning("%s: snapshots that hold NaN, and count as lost: %d", name, missing)
+
+
+def _part(block: Block, start: int, stop: int) -> Block:
+    header = block.header
+    time_ns = None if start else header.time_ns
+    if header.time_ns is not None and header.sample_rate_hz:
+        time_ns = header.time_ns + round(start * 1e9 / header.sample_rate_hz)
+    end = header.end and stop == block.snapshots
+    header = msgspec.structs.replace(header, sample_index=header.sample_index + start, time_ns=time_ns, end=end)
+    return Block(block.stream, header, block.samples[start:stop])

@@ -8,7 +8,7 @@ import signal
 import numpy as np
 import pytest
 
-from doastream.clients.http import request
+from doastream.clients.transport.http import request
 from doastream.dsp.simulation import Scene, Simulator, Source
 from tests.clients.captures import write_sigmf
 from tests.clients.command_line import doastream, run, start

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from doastream.clients.commands.app import app
+from doastream.clients.cli.app import app
 from doastream.dsp import cramer_rao_bound_deg
 from doastream.dsp.simulation import Coupling, Source, paper_coupling
 from doastream.service.pipeline.calibration import Calibration

@@ -4,13 +4,13 @@ import sys
 import pytest
 from typer.main import get_command
 
-from doastream.clients.commands.app import app
+from doastream.clients.cli.app import app
 from tests.clients.command_line import doastream, run
 
 
 def test_help_loads_nothing_heavy():
     code = (
-        "import sys; from doastream.clients.commands.app import app; app(['--help'], standalone_mode=False); "
+        "import sys; from doastream.clients.cli.app import app; app(['--help'], standalone_mode=False); "
         "print('loaded', *{'numpy', 'pydantic', 'zmq', 'rich', 'httpx'} & set(sys.modules))"
     )
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout

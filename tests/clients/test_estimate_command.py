@@ -6,8 +6,8 @@ import re
 import numpy as np
 import pytest
 
-from doastream.clients.batch import stream_ids
-from doastream.clients.commands.estimate import RIVALS
+from doastream.clients.cli.commands.estimate import RIVALS
+from doastream.clients.offline import stream_ids
 from doastream.dsp.methods import METHODS
 from doastream.dsp.simulation import Coupling, Scene, Simulator, Source
 from doastream.service.messages.estimate import EstimateMessage

@@ -10,7 +10,7 @@ import pytest
 from distributed import Client, LocalCluster
 from PIL import Image
 
-from doastream.clients.commands.evaluate import evaluate
+from doastream.clients.cli.commands.evaluate import evaluate
 from doastream.clients.evaluate import runner, trial
 from doastream.clients.evaluate.cluster import spread
 from doastream.clients.evaluate.journal import Journal

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from doastream.clients.files import json_stream
 from doastream.clients.files.region import Region
+from doastream.clients.files.sigmf import json_stream
 
 TEXTS = st.text('"\\{}[],: aé\U0001f4e1', max_size=6)
 VALUES = st.recursive(

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from doastream.clients import pacing
+from doastream.clients.transport import pacing
 from doastream.service.messages.block import Block
 
 

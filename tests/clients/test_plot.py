@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
+from doastream.clients.cli.display.plot import Plot
 from doastream.clients.files.formats import open_recording
 from doastream.clients.files.options import FileOptions
 from doastream.clients.offline import OfflineRun
-from doastream.clients.plot import Plot
 from doastream.dsp.simulation import Coupling, Scene, Simulator, Source
 
 # The second source falls silent before the end, and must be in the spectrum all the same.

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from doastream.clients.files.formats import open_recordings
-from doastream.clients.files.sigmf_writer import SigmfWriter
+from doastream.clients.files.sigmf.writer import SigmfWriter
 from doastream.service.messages.block import Block
 from doastream.service.pipeline.calibration import Calibration
 from doastream.service.pipeline.reducer import Reducer

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import sigmf
 
-from doastream.clients.files import sigmf_writer
+from doastream.clients.files.sigmf import writer as sigmf_writer
 from doastream.service.messages.block import Block
 from tests.clients.captures import joined, opened, places, scene
 from tests.clients.full_disk import room_for

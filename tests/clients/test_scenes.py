@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from doastream.clients.scenes import DEMO_SCENE, load_scene, scene_blocks
+from doastream.clients.demo.scenes import DEMO_SCENE, load_scene, scene_blocks
 from doastream.dsp.simulation import Channels, Coupling, Echo, Noise, Scene, Simulator, Source
 
 EVERYTHING = """

@@ -35,7 +35,7 @@ runpy.run_module("doastream.clients", run_name="__main__")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-@pytest.mark.parametrize("module", ["typer", "doastream.clients.commands.estimate", "numpy"])
+@pytest.mark.parametrize("module", ["typer", "doastream.clients.cli.commands.estimate", "numpy"])
 def test_a_stop_during_an_import_prints_nothing(tmp_path, module, number):
     np.save(path := tmp_path / "x.npy", scene())
     done = subprocess.run(

@@ -3,7 +3,7 @@
 import contextlib
 import threading
 
-from doastream.clients.scenes import scene_blocks
+from doastream.clients.demo.scenes import scene_blocks
 from doastream.dsp.simulation import Simulator
 
 BLOCK = 1024

@@ -11,7 +11,7 @@ import subprocess
 import pytest
 from selenium.webdriver import ActionChains, Keys
 
-from doastream.clients.truth import showing_truth
+from doastream.clients.demo.truth import showing_truth
 from doastream.dsp.flags import ADVICE, Flag
 from doastream.dsp.simulation import Channels, Coupling, Scene, Simulator, Source
 from tests.browser import PHONE

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from doastream.clients.commands import serve
+from doastream.clients.cli.commands import serve
 from doastream.service.addresses import Inner, Link, reachable
 from doastream.service.pipeline.calibration import Calibration
 from doastream.service.pipeline.settings import StreamSettings

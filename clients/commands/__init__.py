@@ -1,1 +1,0 @@
-"""One module for each command. They import NumPy, pydantic and ZeroMQ late, so that `--help` is quick."""

@@ -1,0 +1,1 @@
+"""A reader for each format but SigMF, which has a folder of its own."""

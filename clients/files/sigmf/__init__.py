@@ -1,0 +1,1 @@
+"""SigMF, read (`reader`) and written (`writer`)."""
