@@ -37,13 +37,8 @@ class Options:
     def __post_init__(self) -> None:
         if not 0 < self.spacing < math.inf:
             raise ValueError(f"spacing must be a positive number of wavelengths, got {self.spacing}")
-        if self.geometry is None or self.geometry.shape == Shape.LINE:
-            _check_sector(self.sector_deg, "the sector", 90, "; a line of elements cannot tell front from back")
-            if self.elevation_sector_deg is not None:
-                raise ValueError("a line of elements measures no elevation, so it takes no elevation_sector_deg")
-        else:
-            _check_sector(self.sector_deg, "the sector", 360, "; one that holds the rear may run past 180")
-            _check_sector(self.elevation_sector_deg, "the elevation sector", 90)
+        is_line = self.geometry is None or self.geometry.shape == Shape.LINE
+        check_sectors(self.sector_deg, self.elevation_sector_deg, is_line)
         if not 0 <= self.fractional_bandwidth <= MAX_FRACTIONAL_BANDWIDTH:
             raise ValueError(
                 f"fractional_bandwidth is the bandwidth over the centre frequency, from 0 to "
@@ -85,6 +80,18 @@ class Options:
         if geometry.spacing is None or geometry.positions[0] @ geometry.axes[0] < 0:
             raise ValueError(f"the method {method} needs a uniform line with element 0 on the right, got {geometry}")
         return replace(self, spacing=geometry.spacing, geometry=None) if self.geometry else self
+
+
+def check_sectors(
+    sector_deg: tuple[float, float] | None, elevation_sector_deg: tuple[float, float] | None, is_line: bool
+) -> None:
+    if is_line:
+        _check_sector(sector_deg, "the sector", 90, "; a line of elements cannot tell front from back")
+        if elevation_sector_deg is not None:
+            raise ValueError("a line of elements measures no elevation, so it takes no elevation_sector_deg")
+    else:
+        _check_sector(sector_deg, "the sector", 360, "; one that holds the rear may run past 180")
+        _check_sector(elevation_sector_deg, "the elevation sector", 90)
 
 
 def _check_sector(sector_deg: tuple[float, float] | None, name: str, limit_deg: int, hint: str = "") -> None:
