@@ -11,7 +11,14 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from doastream.service import addresses
 from doastream.service.addresses import Link, reachable, split_address
 from doastream.service.messages.rejection import first_problem
-from doastream.service.pipeline.settings import PipelineSettings, StreamSettings, check_names
+from doastream.service.pipeline.settings import (
+    FILES,
+    PipelineSettings,
+    Positions,
+    StreamSettings,
+    check_names,
+    displaced_by,
+)
 from doastream.service.toml_file import read_toml
 
 
@@ -84,7 +91,7 @@ class ServiceSettings(ProcessSettings):
 
 def load_settings(config: Path | None = None, **flags: Any) -> ServiceSettings:
     """Merge the three sources. A flag that is None was not given. Raises a one-line ValueError or OSError."""
-    given = _read_environment() | {name: value for name, value in flags.items() if value is not None}
+    given = _override(_read_environment(), {name: value for name, value in flags.items() if value is not None})
     named_config = given.pop("config", None)
     if config := config or named_config:
         config = Path(config)
@@ -103,6 +110,11 @@ def _read_environment() -> dict[str, Any]:
     class Variables(BaseSettings, ProcessSettings, StreamSettings):  # type: ignore[misc]
         config: Path | None = None
         calibration: Path | None = None  # type: ignore[assignment]
+        # As text, which may be a pair or the name of a file.
+        spacing: str | None = None  # type: ignore[assignment]
+        spacing_m: str | None = None  # type: ignore[assignment]
+        positions_wavelengths: Positions | Path | None = None  # type: ignore[assignment]
+        positions_m: Positions | Path | None = None  # type: ignore[assignment]
 
     return EnvSettingsSource(Variables, env_prefix="DOASTREAM_", env_ignore_empty=True)()
 
@@ -124,12 +136,11 @@ def _build(in_file: dict[str, Any], given: dict[str, Any], folder: Path, place: 
 
 
 def _anchor_paths(table: dict[str, Any], folder: Path) -> dict[str, Any]:
-    paths = [name for name in ("state_dir", "keys", "calibration") if isinstance(table.get(name), str | Path)]
+    paths = [name for name in ("state_dir", "keys", *FILES) if isinstance(table.get(name), str | Path)]
     # Path.expanduser would raise RuntimeError for an unknown user.
     return table | {name: folder.absolute() / os.path.expanduser(table[name]) for name in paths}  # noqa: PTH111
 
 
 def _override(table: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    spacings = {"spacing", "spacing_m"}  # Either replaces the other.
-    replaced = spacings if spacings & given.keys() else set()
+    replaced = displaced_by(given)
     return {name: value for name, value in table.items() if name not in replaced} | given

@@ -8,7 +8,7 @@ from doastream.service.api.fleet import fleet_of
 from doastream.service.api.openapi import AGED_ESTIMATE_SCHEMA, answers
 from doastream.service.api.routing import REFUSALS, RawJSON, StreamOrBandId
 from doastream.service.messages.control import Verb
-from doastream.service.messages.diagnostics import ChannelsReport, CouplingReport, SpectrumReport
+from doastream.service.messages.diagnostics import ArrayReport, ChannelsReport, CouplingReport, SpectrumReport
 from doastream.service.messages.status import with_age
 
 router = APIRouter(prefix="/v1/streams/{stream}", tags=["results"], responses=REFUSALS)
@@ -22,6 +22,12 @@ async def newest_estimate(request: Request, stream: StreamOrBandId) -> RawJSON:
     if arrival := fleet.estimates.newest.get(stream):
         return RawJSON(with_age(arrival.json, time.monotonic() - arrival.at_s, fleet.settings.stale_after_s))
     return RawJSON(await fleet.ask(stream, Verb.NEWEST))  # It may be older than this process.
+
+
+@router.get("/array", response_model=ArrayReport)
+async def array(request: Request, stream: StreamOrBandId) -> RawJSON:
+    """The array that the estimates assume, and who described it."""
+    return RawJSON(await fleet_of(request).ask(stream, Verb.ARRAY))
 
 
 @router.get("/coupling", response_model=CouplingReport)

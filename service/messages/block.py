@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from doastream.service.messages.header import MAX_FRAME_BYTES, Frame, Header, check_stream_id
+from doastream.service.messages.header import MAX_FRAME_BYTES, Frame, Header, Layout, check_stream_id, version_for
 from doastream.service.messages.rejection import Reason, Rejected
 
 _SAMPLE: dict[str, np.dtype[Any]] = {"cf32_le": np.dtype("<c8"), "ci16_le": np.dtype(("<i2", 2))}
@@ -37,6 +37,7 @@ class Block(msgspec.Struct, frozen=True, eq=False):
         sample_rate_hz: float | None = None,
         center_frequency_hz: float | None = None,
         spacing_m: float | None = None,
+        layout: Layout | None = None,
         time_ns: int | None = None,
         end: bool = False,
         full_scale: float | None = None,
@@ -53,13 +54,14 @@ class Block(msgspec.Struct, frozen=True, eq=False):
                 f"got {snapshots.dtype} with shape {snapshots.shape}"
             )
         fields = {
-            "v": 1,
+            "v": version_for(layout),
             "elements": len(snapshots),
             "dtype": "ci16_le" if integers else "cf32_le",
             "sample_index": sample_index,
             "sample_rate_hz": sample_rate_hz,
             "center_frequency_hz": center_frequency_hz,
             "spacing_m": spacing_m,
+            "layout": layout,
             "time_ns": time_ns,
             "end": end,
             "full_scale": full_scale,

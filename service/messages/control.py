@@ -16,6 +16,7 @@ STREAM_PATIENCE_S = 12.0  # A question about a stream waits for its window, whic
 class Verb(StrEnum):
     STATUS = "status"
     NEWEST = "newest"
+    ARRAY = "array"
     COUPLING = "coupling"
     SPECTRUM = "spectrum"
     CHANNELS = "channels"
@@ -28,7 +29,8 @@ class Verb(StrEnum):
 
 
 PROMPT = (Verb.STATUS, Verb.NEWEST, Verb.SETTINGS)  # Answered even while their stream's window is being fitted.
-DIAGNOSTICS = (Verb.COUPLING, Verb.SPECTRUM, Verb.CHANNELS, Verb.TRACKS)  # These may be as slow as a window.
+# These may be as slow as a window.
+DIAGNOSTICS = (Verb.ARRAY, Verb.COUPLING, Verb.SPECTRUM, Verb.CHANNELS, Verb.TRACKS)
 
 
 def problems_json(problems: Iterable[Mapping[str, Any]], *place: str) -> bytes:

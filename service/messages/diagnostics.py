@@ -1,12 +1,35 @@
 """What the worker can tell about a stream when asked."""
 
 from collections.abc import Mapping
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from doastream.dsp.results import ChannelDiagnostics, CouplingDiagnostics, CouplingState, Spectrum
+from doastream.dsp.results import ChannelDiagnostics, CouplingDiagnostics, CouplingKind, CouplingState, Spectrum
+from doastream.service.messages.estimate import ArrayShape
+
+
+class ArrayReport(BaseModel):
+    """The array that the estimates assume. Each list is in the order of its elements."""
+
+    shape: ArrayShape
+    positions_wavelengths: list[tuple[float, float, float]] = Field(
+        description="From the array's centre: x is broadside, y is left and z is up."
+    )
+    polarisations: list[int]
+    axes: list[tuple[float, float, float]] = Field(
+        description="Its own three. A line's angles grow towards the first, and a line or a flat array faces the last."
+    )
+    channels: list[int] = Field(description="The input that feeds each element.")
+    wavelength_m: float | None
+    heading_deg: float | None
+    tilt_deg: float | None
+    sector_deg: tuple[float, float] = Field(description="The azimuths that are reported.")
+    elevation_sector_deg: tuple[float, float] | None = Field(description="Null on a line, which measures none.")
+    beamwidth_deg: float = Field(description="From a beam's peak to its first null, where it is narrowest.")
+    calibrated: bool = Field(description="Whether anything vouches for the channels' phases.")
+    described_by: Literal["settings", "sender", "assumed"]
 
 
 class CouplingHistory(BaseModel):
@@ -26,6 +49,7 @@ class CouplingReport(BaseModel):
     im: list[float]
     std: list[float] = Field(description="Each complex tap's standard deviation.")
     state: CouplingState
+    model: CouplingKind = Field(description="The one that the evidence has chosen.")
     magnitude_db: list[float]
     magnitude_std_db: list[float]
     phase_deg: list[float]
@@ -47,7 +71,7 @@ class CouplingReport(BaseModel):
 
 
 class SpectrumReport(BaseModel):
-    """Power against angle in the newest window."""
+    """Power against azimuth in the newest window: the highest over all elevations."""
 
     angles_deg: list[float]
     power_db: list[float] = Field(description="Over the noise. A lone source peaks at its SNR plus the array's gain.")
@@ -63,7 +87,7 @@ class ChannelsReport(BaseModel):
     channels: list[int] = Field(description="The input that feeds each element.")
     power_db: list[float]
     noise_db: list[float]
-    excluded: list[bool] = Field(description="True for a dead or weak channel, which is left out of the fit.")
+    excluded: list[bool] = Field(description="True for a dead or faulty channel, which is left out of the fit.")
     threshold_snr_db: float = Field(description="The SNR per element at which a new source is reported.")
 
     @classmethod
@@ -75,6 +99,8 @@ class TrackReport(BaseModel):
     track_id: int
     angle_deg: float = Field(description="Smoothed; a prediction while the track coasts.")
     rate_deg_per_s: float
+    elevation_deg: float | None = Field(None, description="Smoothed; null where the array does not measure it.")
+    elevation_rate_deg_per_s: float | None = None
     snr_db: float = Field(description="When it was last measured.")
     coasting: bool = Field(description="True if the newest window did not measure it.")
     age_s: float = Field(description="Capture time since it started.")

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Annotated, Literal, Self
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
-from doastream.dsp.flags import Flag
+from doastream.dsp.flags import Flag, causes_first
+from doastream.dsp.geometry import Geometry, Shape
 from doastream.service.messages.codec import decoder_for, to_json
 from doastream.service.messages.header import Frame
 
@@ -16,6 +19,21 @@ def topic(stream: str = "") -> bytes:
     return f"estimates/{stream}/".encode() if stream else b"estimates/"
 
 
+class ArrayShape(StrEnum):
+    """What decides the angles that an array measures."""
+
+    LINE = "line"  # The cone angle alone.
+    PANEL = "panel"  # Azimuth and elevation, on the side that it faces.
+    LEVEL = "level"  # Azimuth all round, and elevation well above the horizon.
+    SOLID = "solid"  # Every direction.
+
+    @classmethod
+    def of(cls, geometry: Geometry) -> "ArrayShape":
+        if geometry.shape == Shape.FLAT:
+            return cls.LEVEL if geometry.is_level else cls.PANEL
+        return cls.LINE if geometry.shape == Shape.LINE else cls.SOLID
+
+
 class Source(Struct, frozen=True, kw_only=True):
     """One source, measured in this window."""
 
@@ -23,7 +41,8 @@ class Source(Struct, frozen=True, kw_only=True):
         int | None, Meta(description="The same from window to window; null while the source has no track.")
     ]
     angle_deg: Annotated[
-        float, Meta(description="From broadside, in this window alone. Positive reaches element 0 first.")
+        float,
+        Meta(description="The azimuth, clockwise from broadside, in this window alone. On a line, the cone angle."),
     ]
     std_deg: Annotated[float, Meta(description="The angle's standard deviation.")]
     snr_db: Annotated[float, Meta(description="Per element, before coupling.")]
@@ -32,15 +51,21 @@ class Source(Struct, frozen=True, kw_only=True):
     ] = None
     range_std_m: Annotated[float | None, Meta(description="The range's standard deviation.")] = None
     range_wavelengths: Annotated[float | None, Meta(description="The range in wavelengths; null if far.")] = None
-    width_deg: Annotated[float | None, Meta(description="The RMS spread in angle, which only `pcsbl` measures.")] = None
+    width_deg: Annotated[float | None, Meta(description="The RMS spread in angle; 0 for a point source.")] = None
     smoothed_angle_deg: Annotated[float | None, Meta(description="The track's angle.")] = None
     rate_deg_per_s: Annotated[float | None, Meta(description="The track's rate of turn.")] = None
     onset_ns: Annotated[
         int | None, Meta(description="Unix time of the hop in which the source last came on the air.")
     ] = None
-    azimuth_deg: Annotated[float | None, Meta(description="In the level plane, given an elevation.")] = None
+    azimuth_deg: Annotated[float | None, Meta(description="In the level plane, given an elevation or a tilt.")] = None
     bearing_deg: Annotated[float | None, Meta(description="The compass bearing, given a heading.")] = None
     rear_bearing_deg: Annotated[float | None, Meta(description="The bearing's look-alike behind the array.")] = None
+    elevation_deg: Annotated[float | None, Meta(description="Above the array's x-y plane; null if unmeasured.")] = None
+    elevation_std_deg: Annotated[float | None, Meta(description="The elevation's standard deviation.")] = None
+    smoothed_elevation_deg: Annotated[float | None, Meta(description="The track's elevation.")] = None
+    elevation_rate_deg_per_s: Annotated[float | None, Meta(description="The track's rate of climb.")] = None
+    horizon_elevation_deg: Annotated[float | None, Meta(description="Above the horizon, given a tilt.")] = None
+    flags: Annotated[list[Flag], Meta(description="Each reason to doubt this bearing.")] = []
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +93,8 @@ class EstimateMessage(Struct, frozen=True, kw_only=True):
     sample_rate_hz: Annotated[float | None, Meta(description="The rate at which `sample_index` counts.")] = None
     center_frequency_hz: Annotated[float | None, Meta(description="The centre of the band or sub-band.")] = None
     bandwidth_hz: Annotated[float | None, Meta(description="The width of the band or sub-band.")] = None
-    spacing_wavelengths: Annotated[float, Meta(description="The distance between elements.")]
+    array_shape: Annotated[ArrayShape, Meta(description="Which angles the array measures.")] = ArrayShape.LINE
+    spacing_wavelengths: Annotated[float, Meta(description="The distance between the nearest elements.")]
     spacing_assumed: Annotated[bool, Meta(description="True if nobody stated the spacing.")] = False
     sources: Annotated[list[Source], Meta(description="By ascending angle; empty if nothing rises above the noise.")]
     coupling: Annotated[Coupling, Meta(description="As pooled over the stream so far.")]
@@ -76,10 +102,15 @@ class EstimateMessage(Struct, frozen=True, kw_only=True):
         float | None, Meta(description="Per element, in dB of the input's units; null if all is zero.")
     ] = None
     misfit: Annotated[float, Meta(description="The share of the sources' power that the model does not explain.")] = 0.0
-    flags: Annotated[list[Flag], Meta(description="Each reason for distrust; empty on a healthy stream.")]
+    flags: Annotated[list[Flag], Meta(description="Those of the window and of every source; empty if healthy.")]
     excluded_channels: Annotated[list[int], Meta(description="The inputs that were left out of the fit.")] = []
     settings_number: Annotated[int, Meta(description="The settings that produced this estimate.")] = 0
     calibration: Annotated[str | None, Meta(description="The name of the calibration that was applied.")] = None
+
+    def flagged(self, flag: Flag) -> Self:
+        """Return the estimate with one more reason to doubt all its bearings."""
+        sources = [replace(source, flags=causes_first([*source.flags, flag])) for source in self.sources]
+        return replace(self, sources=sources, flags=causes_first([*self.flags, flag]))
 
     def encode(self) -> list[bytes]:
         return [topic(self.stream), to_json(self)]

@@ -9,12 +9,15 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from doastream.dsp.array import MAX_ELEMENTS, Complex
 from doastream.dsp.options import MAX_TAPS
+from doastream.dsp.results import CouplingKind
 from doastream.service.durable import replace_file
 from doastream.service.messages.estimate import Coupling
 from doastream.service.messages.rejection import first_problem
 
 MAX_FILE_BYTES = 2**20
+MAX_COEFFICIENTS = 64  # Of an impedance model, with the leading 1.
 MIN_REACH_HZ = 1e6  # A skew of 2 ns between channels turns the phase by 0.7° over this.
+_SINCE_VERSION_2 = {"coupling_model", "reference_elevations_deg"}
 
 Channel = Annotated[int, Field(ge=0, lt=MAX_ELEMENTS)]
 
@@ -24,7 +27,7 @@ class Calibration(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    v: Literal[1] = Field(description="The format's version.")
+    v: Literal[1, 2] = Field(description="The format's version: 2 if it has an impedance model or elevations.")
     name: str = Field(
         pattern=r"^[^\x00-\x1f\x7f-\x9f]{1,200}$", description="One line, repeated in each estimate that used it."
     )
@@ -37,7 +40,11 @@ class Calibration(BaseModel):
         None, description="The part of each phase that an injected signal sees."
     )
     coupling: Coupling | None = Field(None, description="Found with the gains, from sources at known angles.")
+    coupling_model: CouplingKind = Field(
+        CouplingKind.BANDED, description="Whose coefficients follow the coupling's leading 1."
+    )
     reference_angles_deg: tuple[float, ...] | None = Field(None, description="The sources that gave the phases.")
+    reference_elevations_deg: tuple[float, ...] | None = Field(None, description="Their elevations.")
     residual_db: float | None = Field(None, description="The power that the fit left unexplained, over the whole.")
 
     @model_validator(mode="after")
@@ -47,8 +54,11 @@ class Calibration(BaseModel):
         for name in ("gain_db", "phase_deg", "injected_phase_deg"):
             if (values := getattr(self, name)) is not None and len(values) != len(self.channels):
                 raise ValueError(f"{name} needs one value for each of {len(self.channels)} channels, got {len(values)}")
-        if (taps := self.coupling) and not 1 <= len(taps.re) == len(taps.im) == len(taps.std) <= MAX_TAPS:
-            raise ValueError(f"the coupling's re, im and std need the same length, from 1 to {MAX_TAPS}")
+        most = MAX_TAPS if self.coupling_model == CouplingKind.BANDED else MAX_COEFFICIENTS
+        if (taps := self.coupling) and not 1 <= len(taps.re) == len(taps.im) == len(taps.std) <= most:
+            raise ValueError(f"the coupling's re, im and std need the same length, from 1 to {most}")
+        if self.v == 1 and (self.coupling_model != CouplingKind.BANDED or self.reference_elevations_deg):
+            raise ValueError("an impedance model and reference_elevations_deg need v to be 2")
         return self
 
     @classmethod
@@ -63,12 +73,14 @@ class Calibration(BaseModel):
             ) from None
 
     def save(self, path: Path) -> None:
-        replace_file(path, self.model_dump_json(indent=1).encode() + b"\n")
+        replace_file(
+            path, self.model_dump_json(indent=1, exclude=_SINCE_VERSION_2 if self.v == 1 else None).encode() + b"\n"
+        )
 
     @property
     def crc32(self) -> int:
         """Names the calibration in a saved coupling. Later fields stay out, so that old files still match."""
-        return zlib.crc32(self.model_dump_json(exclude={"reference_angles_deg"}).encode())
+        return zlib.crc32(self.model_dump_json(exclude={"reference_angles_deg", *_SINCE_VERSION_2}).encode())
 
     @property
     def summary(self) -> str:
@@ -76,7 +88,8 @@ class Calibration(BaseModel):
         if self.center_frequency_hz:
             parts[0] += f" at {self.center_frequency_hz / 1e6:.6g} MHz"
         if self.coupling:
-            parts.append(f"{len(self.coupling.re)} coupling taps")
+            banded = self.coupling_model == CouplingKind.BANDED
+            parts.append(f"{len(self.coupling.re)} coupling taps" if banded else "mutual impedances")
         if self.residual_db is not None:
             parts.append(f"residual {self.residual_db:.0f} dB")
         return ", ".join(parts) + "."

@@ -4,7 +4,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from doastream.service.messages.counters import IngestCounters
-from doastream.service.messages.header import Header
+from doastream.service.messages.header import Header, Layout
 from doastream.service.pipeline.clash import ClashWatch
 
 TIME_JUMP_NS = 10**8  # Anything less may be the jitter of a host's clock.
@@ -16,6 +16,7 @@ class Tuning(NamedTuple):
     sample_rate_hz: float | None
     center_frequency_hz: float | None
     spacing_m: float | None = None
+    layout: Layout | None = None
 
 
 class Step(Enum):
@@ -46,11 +47,10 @@ class Continuity:
             or header.elements != known.elements
             or (header.sample_index > self._next_index and self.senders.explains(header, self._next_index))
         ):
-            return Step.RESTART, Tuning(header.elements, header.sample_rate_hz, frequency_hz, spacing_m)
+            return Step.RESTART, Tuning(header.elements, header.sample_rate_hz, frequency_hz, spacing_m, header.layout)
         rate_hz = header.sample_rate_hz or known.sample_rate_hz
-        tuning = Tuning(
-            known.elements, rate_hz, frequency_hz or known.center_frequency_hz, spacing_m or known.spacing_m
-        )
+        frequency_hz, spacing_m = frequency_hz or known.center_frequency_hz, spacing_m or known.spacing_m
+        tuning = Tuning(known.elements, rate_hz, frequency_hz, spacing_m, header.layout or known.layout)
         if self._ended:
             return Step.AFTER_END, tuning
         if header.sample_index != self._next_index:
@@ -93,6 +93,7 @@ class Continuity:
         return time_ns if time_ns <= _LATEST_NS else None
 
     def counters(self) -> IngestCounters:
+        tuning = self.tuning._asdict() if self.tuning else {}
         return IngestCounters(
             snapshots_received=self._received,
             snapshots_lost=self._lost,
@@ -104,5 +105,5 @@ class Continuity:
             time_jumps=self._time_jumps,
             clashes=self.senders.clashes,
             clashing=self.senders.clashing,
-            **(self.tuning._asdict() if self.tuning else {}),
+            **{name: value for name, value in tuning.items() if name != "layout"},
         )

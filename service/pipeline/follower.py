@@ -1,12 +1,18 @@
 """The second half of the pipeline: hops in, estimates out."""
 
 from doastream.service.messages.counters import WorkerCounters
-from doastream.service.messages.diagnostics import ChannelsReport, CouplingReport, SpectrumReport, TracksReport
+from doastream.service.messages.diagnostics import (
+    ArrayReport,
+    ChannelsReport,
+    CouplingReport,
+    SpectrumReport,
+    TracksReport,
+)
 from doastream.service.messages.estimate import EstimateMessage
 from doastream.service.messages.hop import Hop
 from doastream.service.pipeline.array import Array
 from doastream.service.pipeline.continuity import Tuning
-from doastream.service.pipeline.reports import tracks_report
+from doastream.service.pipeline.reports import array_report, tracks_report
 from doastream.service.pipeline.saved_coupling import SavedCoupling
 from doastream.service.pipeline.settings import PipelineSettings, parent_stream
 from doastream.service.pipeline.stream_follower import REAL_TIME_METHOD, Saved, StreamFollower
@@ -37,7 +43,8 @@ class Follower:
                     rate_hz = stream.newest.sample_rate_hz
                     if before.hop or before.window:  # A slow stream that needed neither sends its own hops.
                         check_rate(own, rate_hz)
-                    check_reducible(own, Tuning(span.inputs, rate_hz, span.center_frequency_hz, span.spacing_m))
+                    tuning = Tuning(span.inputs, rate_hz, span.center_frequency_hz, span.spacing_m, span.layout)
+                    check_reducible(own, tuning)
 
     def configure(self, settings: PipelineSettings) -> list[str]:
         """Use these settings for each stream once its hops no longer carry the number that it is using.
@@ -71,6 +78,9 @@ class Follower:
             name: WorkerCounters(windows_estimated=stream.windows_estimated, windows_skipped=stream.windows_skipped)
             for name, stream in self._streams.items()
         }
+
+    def array(self, stream: str) -> ArrayReport:
+        return array_report(self._streams[stream].array)
 
     def coupling(self, stream: str) -> CouplingReport:
         return CouplingReport.of(self._streams[stream].tracker.coupling_diagnostics())

@@ -7,9 +7,10 @@ from typing import Any
 from doastream.dsp.flags import Flag, causes_first
 from doastream.dsp.results import Estimate
 from doastream.dsp.tracks import Track, Tracks
-from doastream.service.messages.diagnostics import TrackReport, TracksReport
-from doastream.service.messages.estimate import Coupling, EstimateMessage, Source
+from doastream.service.messages.diagnostics import ArrayReport, TrackReport, TracksReport
+from doastream.service.messages.estimate import ArrayShape, Coupling, EstimateMessage, Source
 from doastream.service.pipeline.array import Array
+from doastream.service.pipeline.doubts import Doubts
 from doastream.service.pipeline.window import Window
 
 MAX_STD_DEG = 180.0  # Stands for "unknown", which JSON cannot say with infinity.
@@ -21,12 +22,12 @@ def estimate_message(
     array: Array,
     found: Estimate,
     tracks: Sequence[Track | None],
-    flags: set[Flag],
+    doubts: Doubts,
     settings_number: int,
     published_ns: int | None,
 ) -> EstimateMessage:
     first, newest, calibration = window.headers[0], window.headers[-1], array.settings.calibration
-    sources = [_source(array, found, index, track) for index, track in enumerate(tracks)]
+    sources = [_source(array, found, index, track, doubts.of_sources[index]) for index, track in enumerate(tracks)]
     coupling = Coupling(found.coupling.real.tolist(), found.coupling.imag.tolist(), found.coupling_std.tolist())
     total = sum(coupling.re + coupling.im + coupling.std, found.misfit)
     for source in sources:
@@ -43,22 +44,28 @@ def estimate_message(
         sample_rate_hz=first.sample_rate_hz,
         center_frequency_hz=array.span.center_frequency_hz,
         bandwidth_hz=array.span.bandwidth_hz,
+        array_shape=array.shape,
         spacing_wavelengths=array.options.spacing,
         spacing_assumed=array.settings.spacing_assumed,
         sources=sources,
         coupling=coupling,
         noise_db=10 * math.log10(found.noise_power) if found.noise_power > 0 else None,
         misfit=found.misfit,
-        flags=causes_first(flags),
+        flags=causes_first(doubts.of_window),
         excluded_channels=[array.channels[element] for element in found.excluded_channels],
         settings_number=settings_number,
         calibration=calibration.name if calibration else None,
     )
 
 
-def _source(array: Array, found: Estimate, index: int, track: Track | None) -> Source:
+def _source(array: Array, found: Estimate, index: int, track: Track | None, flags: set[Flag]) -> Source:
     angle_deg, range_wavelengths = found.angles_deg.item(index), found.range_wavelengths.item(index)
-    optional: dict[str, Any] = array.pointing(angle_deg)
+    # A method that knows only lines gives no elevations.
+    elevation_deg = found.elevations_deg.item(index) if len(found.elevations_deg) else math.nan
+    optional: dict[str, Any] = array.compass.pointing(angle_deg, elevation_deg)
+    if not math.isnan(elevation_deg):
+        optional["elevation_deg"] = elevation_deg
+        optional["elevation_std_deg"] = min(MAX_STD_DEG, found.elevation_std_deg.item(index))
     if track:
         optional["smoothed_angle_deg"] = track.angle_at(track.heard_s)
         optional["rate_deg_per_s"], optional["onset_ns"] = track.rate_deg_per_s, track.onset_ns
@@ -75,7 +82,30 @@ def _source(array: Array, found: Estimate, index: int, track: Track | None) -> S
         angle_deg=angle_deg,
         std_deg=min(MAX_STD_DEG, found.angle_std_deg.item(index)),
         snr_db=found.snr_db.item(index),
+        flags=causes_first(flags),
         **optional,
+    )
+
+
+def array_report(array: Array) -> ArrayReport:
+    geometry, settings, options = array.geometry, array.settings, array.options
+    by_sender = settings.description != array.given.description
+    by_settings = any(settings.description.values())
+    all_elevations = (0.0 if array.shape == ArrayShape.LEVEL else -90.0, 90.0)
+    return ArrayReport(
+        shape=array.shape,
+        positions_wavelengths=geometry.positions.tolist(),
+        polarisations=geometry.polarisations.tolist(),
+        axes=geometry.axes.tolist(),
+        channels=array.channels,
+        wavelength_m=array.wavelength_m,
+        heading_deg=settings.heading_deg,
+        tilt_deg=settings.tilt_deg,
+        sector_deg=options.sector,
+        elevation_sector_deg=None if array.shape == ArrayShape.LINE else options.elevation_sector_deg or all_elevations,
+        beamwidth_deg=array.beamwidth_deg,
+        calibrated=options.calibrated,
+        described_by="sender" if by_sender else "settings" if by_settings else "assumed",
     )
 
 

@@ -1,19 +1,23 @@
 """How each stream is processed: one frozen, numbered object that the worker owns and ingest copies."""
 
 import difflib
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
 from doastream.dsp.array import MAX_ELEMENTS, MIN_ELEMENTS
-from doastream.dsp.options import MAX_SOURCES, MAX_TAPS, Options
+from doastream.dsp.description import LEAST_SPACING, MOST_SPACING, ShortForm, check_description, geometry_of
+from doastream.dsp.geometry import Geometry
+from doastream.dsp.options import MAX_SOURCES, MAX_TAPS, check_sectors
 from doastream.service.messages.header import STREAM_PATTERN, check_stream_id
 from doastream.service.messages.hop import MAX_HOP_SNAPSHOTS
 from doastream.service.messages.rejection import first_problem
 from doastream.service.pipeline.calibration import Calibration, Channel
+from doastream.service.pipeline.positions_file import read_positions
 
 DEFAULT_HOP_S = 0.01
 NOMINAL_RATE_HZ = 256 / DEFAULT_HOP_S  # Stands in for an unknown sample rate.
@@ -21,7 +25,29 @@ DEFAULT_WINDOW_HOPS = 4
 MAX_WINDOW_HOPS = 1024
 MAX_SUBBANDS = 16
 
+POSITIONS = ("positions_wavelengths", "positions_m")
+SIZES = ("spacing", "spacing_m", "radius_m", *POSITIONS)  # An array has only one of these.
+DESCRIPTION = ("array", *SIZES, "polarisations")
+FILES = ("calibration", *POSITIONS)  # A user may type the name of a file in place of these.
+
 Name = Annotated[str, Field(pattern=STREAM_PATTERN)]
+Wavelengths = Annotated[float, Field(ge=LEAST_SPACING, le=MOST_SPACING)]
+Metres = Annotated[float, Field(gt=0, le=1e9)]
+Coordinate = Annotated[float, Field(ge=-1e9, le=1e9)]
+Positions = Annotated[
+    tuple[tuple[Coordinate, Coordinate, Coordinate], ...], Field(min_length=MIN_ELEMENTS, max_length=MAX_ELEMENTS)
+]
+
+
+def displaced_by(patch: Mapping[str, Any]) -> set[str]:
+    """Return the settings of an earlier description of the array that this patch makes void."""
+    given = {name for name in DESCRIPTION if patch.get(name) is not None}
+    displaced = set(SIZES) if given.intersection(SIZES) else set()
+    if "array" in given:
+        displaced.update(POSITIONS, () if patch["array"] == "circle" else ["radius_m"])
+    if given.intersection(POSITIONS):
+        displaced.add("array")
+    return displaced | {"polarisations"} if displaced else displaced
 
 
 def check_names(table: Mapping[str, Any], known: Collection[str]) -> None:
@@ -69,17 +95,31 @@ class Gate(_Table):
 class StreamSettings(_Table):
     """One stream's array, windows and choice of signal."""
 
-    spacing: float | None = Field(None, ge=1e-3, le=1e3, description="In wavelengths; 0.5 is assumed if not given.")
-    spacing_m: float | None = Field(None, gt=0, description="In metres, so that it follows the centre frequency.")
+    array: str | None = Field(None, description="line, circle, panel:ROWSxCOLUMNS or panel:ROWSxCOLUMNSx2.")
+    spacing: Wavelengths | tuple[Wavelengths, Wavelengths] | None = Field(
+        None, description="Between neighbours, in wavelengths; else 0.5. A panel may have two: across, and up."
+    )
+    spacing_m: Metres | tuple[Metres, Metres] | None = Field(
+        None, description="The same in metres, so that it follows the centre frequency."
+    )
+    radius_m: Metres | None = Field(None, description="Of a circle, in place of its spacing.")
+    positions_wavelengths: Positions | None = Field(None, description="Each element's x (forward), y (left), z (up).")
+    positions_m: Positions | None = Field(None, description="The same in metres.")
+    polarisations: tuple[Literal[0, 1], ...] | None = Field(None, description="0 or 1 for each position.")
     channels: tuple[Channel, ...] | None = Field(
         None, min_length=MIN_ELEMENTS, max_length=MAX_ELEMENTS, description="The input of each element, in order."
     )
     reverse_channels: bool = Field(False, description="Count the elements from the other end.")
     invert_iq: bool = Field(False, description="The radio swaps I and Q, or mirrors the spectrum.")
     sector_deg: tuple[float, float] | None = Field(None, description="The lowest and highest angle of a source.")
+    elevation_sector_deg: tuple[float, float] | None = Field(None, description="The lowest and highest elevation.")
     heading_deg: float | None = Field(None, ge=-360, le=360, description="The compass bearing of broadside.")
-    elevation_deg: float | None = Field(None, gt=-90, lt=90, description="The sources' expected elevation.")
+    tilt_deg: float | None = Field(None, ge=-90, le=90, description="How far broadside is raised above the horizon.")
+    elevation_deg: float | None = Field(None, gt=-90, lt=90, description="The sources' elevation, where unmeasured.")
     calibration: Calibration | None = Field(None, description="What `doastream calibrate` measured.")
+    calibrated: bool | None = Field(
+        None, description="The channels' phases are right. By default, if there is a calibration or the radio says so."
+    )
 
     window: int | None = Field(None, ge=1, le=MAX_HOP_SNAPSHOTS, description="Snapshots per estimate; four hops.")
     hop: int | None = Field(None, ge=1, le=MAX_HOP_SNAPSHOTS, description="Snapshots between estimates; 10 ms.")
@@ -103,6 +143,31 @@ class StreamSettings(_Table):
             raise ValueError("expected the file's content, not its name: PUT the file to the stream's /calibration")
         return calibration
 
+    @field_validator(*POSITIONS, mode="before")
+    @classmethod
+    def _refuse_a_file_name(cls, positions: object) -> object:
+        if isinstance(positions, str):
+            raise ValueError("expected a list of [x, y, z]; only a flag or a TOML file may name a CSV file")
+        return positions
+
+    @field_validator("array")
+    @classmethod
+    def _spell_short_form(cls, array: str | None) -> str | None:
+        return None if array is None else str(ShortForm.parse(array))
+
+    @field_validator("spacing", "spacing_m", mode="wrap")
+    @classmethod
+    def _read_one_or_two(cls, spacing: object, validate: Callable[[object], object], field: ValidationInfo) -> object:
+        """Take a flag's text too, and give one reason where the union would give one for each of its members."""
+        parts = re.split(r"[,x×]", spacing.strip("[]() ")) if isinstance(spacing, str) else [spacing]
+        try:
+            return validate(parts if len(parts) > 1 else parts[0])
+        except ValidationError:
+            size = f"{LEAST_SPACING:g} to {MOST_SPACING:g} wavelengths" if field.field_name == "spacing" else "metres"
+            raise ValueError(
+                f"expected a number greater than 0 ({size}), or two for a panel; got {spacing!a:.40}"
+            ) from None
+
     @field_validator("channels")
     @classmethod
     def _check_channels(cls, channels: tuple[int, ...] | None) -> tuple[int, ...] | None:
@@ -110,15 +175,19 @@ class StreamSettings(_Table):
             raise ValueError(f"input {max(channels, key=channels.count)} is named twice")
         return channels
 
-    @field_validator("sector_deg")
+    @field_validator("sector_deg", "elevation_sector_deg")
     @classmethod
-    def _check_sector(cls, sector_deg: tuple[float, float] | None) -> tuple[float, float] | None:
-        return Options(sector_deg=sector_deg).sector_deg
+    def _check_sector(cls, sector: tuple[float, float] | None, field: ValidationInfo) -> tuple[float, float] | None:
+        """Unless the settings describe a line, the sender may yet state an array that sees all round."""
+        spaced = field.data.get("spacing") or field.data.get("spacing_m")
+        is_line = (field.data.get("array") or (spaced and "line")) == "line"
+        azimuths, elevations = (sector, None) if field.field_name == "sector_deg" else (None, sector)
+        check_sectors(azimuths, elevations, is_line)
+        return sector
 
     @model_validator(mode="after")
     def _check_pairs(self) -> Self:
-        if self.spacing and self.spacing_m:
-            raise ValueError("give spacing (in wavelengths) or spacing_m, not both")
+        check_description(**self.description)
         if self.window and self.hop and (self.window % self.hop or self.window > MAX_WINDOW_HOPS * self.hop):
             raise ValueError(
                 f"window must be a whole number of hops, from 1 to {MAX_WINDOW_HOPS}; "
@@ -128,7 +197,15 @@ class StreamSettings(_Table):
 
     @property
     def spacing_assumed(self) -> bool:
-        return self.spacing is None and self.spacing_m is None
+        return all(getattr(self, name) is None for name in SIZES)
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """The settings that say where the elements are."""
+        return {name: getattr(self, name) for name in DESCRIPTION}
+
+    def geometry(self, elements: int | None, wavelength_m: float | None = None) -> Geometry:
+        return geometry_of(elements, **self.description, wavelength_m=wavelength_m)
 
     @property
     def window_hops(self) -> int:
@@ -144,11 +221,8 @@ class StreamSettings(_Table):
         return self.hop or min(max(round(DEFAULT_HOP_S * (sample_rate_hz or NOMINAL_RATE_HZ)), 1), MAX_HOP_SNAPSHOTS)
 
     def patched(self, patch: Mapping[str, Any]) -> Self:
-        """Return these settings with some replaced. None restores a default, and either spacing replaces the other."""
-        kept = dict(self)
-        if patch.get("spacing") is not None or patch.get("spacing_m") is not None:
-            del kept["spacing"], kept["spacing_m"]
-        merged = {**kept, **patch}
+        """Return these settings with some replaced. None restores a default, and a new size replaces the old."""
+        merged = {**dict(self), **dict.fromkeys(displaced_by(patch)), **patch}
         return self.model_validate(
             {name: value for name, value in merged.items() if value is not None or name not in type(self).model_fields}
         )
@@ -165,12 +239,16 @@ class PipelineSettings(_Table):
     ) -> Self:
         """Build settings from what a user typed, where each stream's table overrides the defaults.
 
-        Only here may `calibration` be a path, relative to `folder`: settings that arrive over HTTP open no files.
+        Only here may one of `FILES` be a path, relative to `folder`: settings that arrive over HTTP open no files.
         """
 
         def read(base: StreamSettings, table: Mapping[str, Any], place: str) -> StreamSettings:
             if isinstance(path := table.get("calibration"), str | Path):
                 table = {**table, "calibration": Calibration.load(folder / Path(path).expanduser())}
+            for name in POSITIONS:
+                if isinstance(path := table.get(name), str | Path):
+                    positions, polarisations = read_positions(folder / Path(path).expanduser(), name == "positions_m")
+                    table = {"polarisations": polarisations, **table, name: positions}
             try:
                 return base.patched(table)
             except ValidationError as error:

@@ -11,6 +11,7 @@ from doastream.dsp.tracks import Measurement, Tracks
 from doastream.service.messages.estimate import EstimateMessage
 from doastream.service.messages.hop import Hop, HopHeader
 from doastream.service.pipeline.array import Array, Span
+from doastream.service.pipeline.doubts import Doubts
 from doastream.service.pipeline.reports import estimate_message
 from doastream.service.pipeline.saved_coupling import ArrayIdentity, SavedCoupling, calibrated_coupling
 from doastream.service.pipeline.settings import NOMINAL_RATE_HZ, PipelineSettings, StreamSettings
@@ -26,7 +27,6 @@ class StreamFollower:
     array: Array
     tracker: Tracker
     fitted: bool  # This tracker has seen a window.
-    _given: StreamSettings  # The array's own also hold the geometry that the sender states.
     _window: Window
     _set_aside: SavedCoupling | None  # The coupling as it was, while windows would teach a wrong one.
 
@@ -49,8 +49,8 @@ class StreamFollower:
         header, last, array = hop.header, self.newest, self.array
         # Hops that were already on their way keep the settings that made them.
         number = self._settings_number if header.settings_number == self._settings_number else settings.number
-        own = self._given if number == self._settings_number else settings.for_stream(self._stream)
-        if (own is not self._given and own != self._given) or Span.of(header) != array.span:
+        own = array.given if number == self._settings_number else settings.for_stream(self._stream)
+        if (own is not array.given and own != array.given) or Span.of(header) != array.span:
             self._build(own, header, self.saved_coupling())
         self._settings_number = number
         dc_has_gone = Flag.DC_OFFSET in last.flags and Flag.DC_OFFSET not in header.flags
@@ -74,22 +74,18 @@ class StreamFollower:
         elif self._set_aside and not foreign:
             self._start_tracker(self._set_aside)
         found = self._fit(window)
-        flags = {*window.whole.flags, *found.flags}
-        calibration = self.array.settings.calibration
-        if calibration and (Flag.POOR_FIT in flags or not calibration.reaches(self.array.span.center_frequency_hz)):
-            flags.add(Flag.CALIBRATION_MISMATCH)
+        doubts = Doubts(self.array, found, window.whole.flags)
 
         seen = list(map(Measurement, found.angles_deg.tolist(), found.angle_std_deg.tolist(), found.snr_db.tolist()))
         to_middle = self.newest.snapshots - self._window.snapshots / 2
         time_s = max(self._clock_s + to_middle / (self.newest.sample_rate_hz or NOMINAL_RATE_HZ), self.tracks.time_s)
-        converged = Flag.NOT_CONVERGED not in flags
+        converged = Flag.NOT_CONVERGED not in found.flags
         tracks = self.tracks.update(
             time_s, seen, onset_ns=self.newest.time_ns, start_new=not foreign, converged=converged
         )
-        if any(track and track.merged for track in tracks):
-            flags.add(Flag.MERGED_TRACKS)
+        doubts.add_merges(tracks)
         message = estimate_message(
-            self._stream, self._window, self.array, found, tracks, flags, self._settings_number, published_ns
+            self._stream, self._window, self.array, found, tracks, doubts, self._settings_number, published_ns
         )
         self.windows_skipped -= 1
         self.windows_estimated += 1
@@ -113,7 +109,6 @@ class StreamFollower:
 
     def _build(self, settings: StreamSettings, header: HopHeader, saved: SavedCoupling | None) -> None:
         self.array, self._window = Array(settings, Span.of(header)), Window(settings.window_hops)
-        self._given = settings
         self._start_tracker(saved)
         self.tracks.beamwidth_deg = self.array.beamwidth_deg
         self.tracks.hold_s, self.tracks.gate_deg = settings.track_hold_s, settings.track_gate_deg
@@ -121,7 +116,10 @@ class StreamFollower:
     def _start_tracker(self, saved: SavedCoupling | None) -> None:
         array = self.array
         pooled = saved.pooled if saved and saved.array.matches(ArrayIdentity.of(array)) else calibrated_coupling(array)
-        self.tracker = Tracker.with_options(len(array.channels), array.options, pooled)
+        try:
+            self.tracker = Tracker.with_options(len(array.channels), array.options, pooled)
+        except ValueError:  # The calibration's coupling is of another kind of array, though its gains still hold.
+            self.tracker = Tracker.with_options(len(array.channels), array.options)
         self.fitted = False
         self._set_aside = None
 

@@ -12,7 +12,7 @@ from doastream.dsp.flags import Flag
 from doastream.dsp.hop_sum import Parts, as_parts, peak
 from doastream.dsp.real_samples import check_not_real
 from doastream.service.messages.block import Block
-from doastream.service.messages.header import LEAST_HZ, MAX_MAGNITUDE, MIN_PEAK, MOST_HZ
+from doastream.service.messages.header import LEAST_HZ, MAX_MAGNITUDE, MIN_PEAK, MOST_HZ, version_for
 from doastream.service.messages.hop import Hop, HopHeader
 from doastream.service.messages.rejection import Reason, Rejected, rejected_as
 from doastream.service.pipeline.array import Array, Span
@@ -36,6 +36,7 @@ class StreamReducer:
         self._shared = shared
         self._clips: ClipWatch | None = None
         self._run = 0
+        self._suited: tuple[StreamSettings, Span] | None = None  # What a sender's hops were last checked against.
         self._spacing_frequency_hz: float | None = None
         self._heard = False  # Since the sender started, a block was loud enough for single precision.
         self._seq: Counter[str] = Counter()
@@ -53,9 +54,11 @@ class StreamReducer:
         meant_hz = self._spacing_frequency_for(message, step, tuning, settings)
         entering = self._enter(message, step, tuning, meant_hz, settings, settings_number)
         if isinstance(message, Hop):
-            held = {"center_frequency_hz": tuning.center_frequency_hz, "spacing_m": tuning.spacing_m}
-            with rejected_as(Reason.SETTINGS, self._stream):
-                Array(settings, Span.of(replace(message.header, spacing_frequency_hz=meant_hz, **held)))
+            span = Span.of(replace(message.header, spacing_frequency_hz=meant_hz, **tuning._asdict()))
+            if (settings, span) != self._suited:
+                with rejected_as(Reason.SETTINGS, self._stream):
+                    Array(settings, span)
+                self._suited = settings, span
             message.check_scatter()
             return self._forward(entering, message)
         if settings is not self._settings or tuning != self.continuity.tuning or not self._bands:
@@ -71,10 +74,10 @@ class StreamReducer:
     def _spacing_frequency_for(
         self, message: Block | Hop, step: Step, tuning: Tuning, settings: StreamSettings
     ) -> float | None:
-        """Return the stream's centre frequency as it was when the sender started, or `spacing` was last changed."""
+        """Return the stream's centre frequency as it was when the sender started, or a size in wavelengths changed."""
         if isinstance(message, Hop) and message.header.spacing_frequency_hz:
             return message.header.spacing_frequency_hz
-        if self._spacing_frequency_hz and step is not Step.RESTART and settings.spacing == self._settings.spacing:
+        if self._spacing_frequency_hz and step is not Step.RESTART and _same_size(settings, self._settings):
             return self._spacing_frequency_hz
         if tuning.center_frequency_hz is None:
             return None
@@ -207,13 +210,14 @@ class StreamReducer:
             if (count := band.sum.count) or self._keep_empty:
                 scatter, effective_count, holds_dc = band.take(elapsed_s)
                 header = HopHeader(
-                    v=1,
+                    v=version_for(tuning.layout),
                     kind="hop",
                     elements=tuning.elements,
                     sample_index=start,
                     sample_rate_hz=tuning.sample_rate_hz,
                     center_frequency_hz=band.span.center_frequency_hz,
                     spacing_m=tuning.spacing_m,
+                    layout=tuning.layout,
                     time_ns=self._time_ns,
                     end=end,
                     snapshots=snapshots,
@@ -258,6 +262,12 @@ class StreamReducer:
     def _next_seq(self, stream: str) -> int:
         self._seq[stream] += 1
         return self._seq[stream] - 1
+
+
+def _same_size(settings: StreamSettings, before: StreamSettings) -> bool:
+    return settings is before or (
+        settings.spacing == before.spacing and settings.positions_wavelengths == before.positions_wavelengths
+    )
 
 
 def _shape(settings: StreamSettings) -> list[object]:

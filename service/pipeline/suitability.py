@@ -12,12 +12,12 @@ MAX_BLOCK_WORK_BYTES = 2**30  # Of the hops that a block makes, and of the sampl
 
 
 def span_of(tuning: Tuning, part: Subband | None, spacing_frequency_hz: float | None) -> Span:
-    elements, rate_hz, frequency_hz, spacing_m = tuning
+    elements, rate_hz, frequency_hz, spacing_m, layout = tuning
     if part is None:
-        return Span(elements, frequency_hz, rate_hz, 0.0, spacing_m, spacing_frequency_hz)
+        return Span(elements, frequency_hz, rate_hz, 0.0, spacing_m, spacing_frequency_hz, layout)
     if frequency_hz and not 0 < (frequency_hz := frequency_hz + part.offset_hz) <= 1e15:
         raise ValueError(f"offset_hz puts its centre at {frequency_hz:g} Hz")
-    return Span(elements, frequency_hz, part.bandwidth_hz, part.offset_hz, spacing_m, spacing_frequency_hz)
+    return Span(elements, frequency_hz, part.bandwidth_hz, part.offset_hz, spacing_m, spacing_frequency_hz, layout)
 
 
 def check_reducible(settings: StreamSettings, tuning: Tuning, spacing_frequency_hz: float | None = None) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from doastream.service.messages.rejection import first_problem
-from doastream.service.pipeline.settings import PipelineSettings, StreamSettings
+from doastream.service.pipeline.settings import PipelineSettings, StreamSettings, displaced_by
 
 
 class Loss(BaseModel):
@@ -33,8 +33,8 @@ class SavedSettings(BaseModel):
         for stream, current in self.current.streams.items():
             then, now = dict(self.configured.for_stream(stream)), dict(configured.for_stream(stream))
             patch = {name: value for name, value in current if value != then[name] and now[name] == then[name]}
-            if (now["spacing"], now["spacing_m"]) != (then["spacing"], then["spacing_m"]):
-                patch = {name: value for name, value in patch.items() if name not in ("spacing", "spacing_m")}
+            void = displaced_by({name: value for name, value in now.items() if value != then[name]})
+            patch = {name: value for name, value in patch.items() if name not in void}
             if problem := _problem(base := configured.for_stream(stream), patch):
                 kept = _largest_part_that_fits(base, patch)
                 dropped = ", ".join(name for name in patch if name not in kept)

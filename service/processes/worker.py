@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 
 import zmq
-from msgspec.structs import replace
 
-from doastream.dsp.flags import Flag, causes_first
+from doastream.dsp.flags import Flag
 from doastream.service.addresses import Inner
 from doastream.service.messages.control import Verb
 from doastream.service.messages.counters import WorkerCounters
@@ -72,6 +71,7 @@ class Worker:
         handlers: dict[Verb, Handler] = {
             Verb.STATUS: lambda *_: self._report(),
             Verb.NEWEST: lambda stream, _: self._newest(stream),
+            Verb.ARRAY: lambda stream, _: self._follower.array(stream),
             Verb.COUPLING: lambda stream, _: self._follower.coupling(stream),
             Verb.SPECTRUM: lambda stream, _: self._follower.spectrum(stream),
             Verb.CHANNELS: lambda stream, _: self._follower.channels(stream),
@@ -146,7 +146,7 @@ class Worker:
             self._fail(name, message)
         else:
             if self._state.doubts(name):
-                message = replace(message, flags=causes_first([*message.flags, Flag.SETTINGS_LOST]))
+                message = message.flagged(Flag.SETTINGS_LOST)
             send(self._estimates, message.encode())
             stream = self._streams[name]
             stream.newest, stream.published_s, stream.error, stream.unsaved = message, time.monotonic(), None, True

@@ -198,7 +198,7 @@ def test_a_version_1_file_is_applied(start, tmp_path):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"v": 2}, "v: "),
+        ({"v": 3}, "v: "),
         ({"name": "\x1b[32m"}, "name: "),
         ({"gain_db": [0]}, "one value for each"),
         ({"channels": [0, 1, 2, 9]}, "cover channel 3"),

@@ -22,9 +22,11 @@ V1_LINE = (
 V1_CSV = (
     "v,stream,seq,sample_index,snapshots,time_ns,sample_rate_hz,track_id,angle_deg,std_deg,snr_db,range_m,range_std_m,"
     "range_wavelengths,width_deg,smoothed_angle_deg,rate_deg_per_s,onset_ns,azimuth_deg,bearing_deg,rear_bearing_deg,"
-    "flags,center_frequency_hz,spacing_wavelengths,settings_number,calibration,published_ns,time_utc\n"
+    "flags,center_frequency_hz,spacing_wavelengths,settings_number,calibration,published_ns,time_utc,"
+    "elevation_deg,elevation_std_deg,smoothed_elevation_deg,elevation_rate_deg_per_s,horizon_elevation_deg,"
+    "source_flags,array_shape\n"
     "1,'-roof,812,207872,1024,1798900000000000001,,3,-11.302,0.002,5.1,,,,,,,,,,,poor_fit clipping,,0.5,0,'=1+1,"
-    ",2027-01-02T14:26:40.000000Z\n"
+    ",2027-01-02T14:26:40.000000Z,,,,,,,line\n"
 )
 
 

@@ -35,7 +35,8 @@ def test_swapped_cables_are_flagged_and_a_channel_map_restores_the_answer():
     order = np.arange(64)
     order[[10, 40]] = 40, 10
     swapped = simulated(2048, Source(-33.0), Source(20.0))[order]
-    assert "poor_fit" in Pipeline().feed(swapped)[-1].flags
+    unmapped = Pipeline().feed(swapped)[-1]
+    assert (unmapped.flags, unmapped.excluded_channels) == (["faulty_channel"], [10, 40])
     mapped = Pipeline(channels=order.tolist()).feed(swapped)[-1]
     assert (angles(mapped), mapped.flags) == (pytest.approx([-33, 20], abs=0.01), [])
 
@@ -70,7 +71,8 @@ def test_a_spacing_in_metres_follows_the_tuning():
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"sector_deg": (-180, 180)}, "sector_deg: .* from -90 to 90"),
+        ({"spacing": 0.5, "sector_deg": (-180, 180)}, "sector_deg: .* from -90 to 90"),
+        ({"sector_deg": (0, 400)}, "sector_deg: .* from -360 to 360"),
         ({"sources": 64}, "sources: .* 32"),
         ({"spacing": 0.5, "spacing_m": 0.04}, "not both"),
         ({"window": 1000, "hop": 256}, "whole number of hops"),

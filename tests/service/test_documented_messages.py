@@ -9,6 +9,7 @@ import pytest
 
 from doastream.service.messages.block import BlockHeader
 from doastream.service.messages.estimate import EstimateMessage, Source
+from doastream.service.messages.header import Layout
 from doastream.service.messages.hop import HopHeader
 from doastream.service.messages.rejection import Reason
 from doastream.service.pipeline.calibration import Calibration
@@ -28,7 +29,7 @@ def field_names(schema):
 @pytest.mark.parametrize(
     ("page", "schemas", "others"),
     [
-        ("messages.md", [BlockHeader, HopHeader, EstimateMessage, Source], set(Reason)),
+        ("messages.md", [BlockHeader, Layout, HopHeader, EstimateMessage, Source], set(Reason)),
         ("streams.md", [StreamSettings], set()),
         ("calibration.md", [Calibration], set()),
     ],

@@ -21,7 +21,8 @@ def test_the_window_grows_to_four_hops_and_then_slides():
 
 def test_overlapping_windows_count_each_snapshot_once():
     pipeline = Pipeline()
-    pipeline.feed(SCENE)
+    pipeline.feed(SCENE, end=True)
+    pipeline.follower.add(pipeline.hops(SCENE[:, :256])[0])  # A new run pools the batch that was still open.
     assert pipeline.follower.saved_coupling("s").snapshots == pytest.approx(SCENE.shape[1], rel=0.01)
 
 
