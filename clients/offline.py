@@ -16,9 +16,9 @@ from doastream.clients.files.recording import Recording
 from doastream.service.messages.block import Block
 from doastream.service.messages.estimate import EstimateMessage
 from doastream.service.pipeline.follower import Follower
+from doastream.service.pipeline.follower.stream import REAL_TIME_METHOD
 from doastream.service.pipeline.reducer import Reducer
 from doastream.service.pipeline.settings import PipelineSettings, StreamSettings
-from doastream.service.pipeline.stream_follower import REAL_TIME_METHOD
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ import numpy as np
 import psutil
 import zmq
 
-from doastream.service.api.examples import ESTIMATE
+from doastream.service.api.openapi import ESTIMATE
 from tests.clients import soapy_stand_in
 from tests.clients.captures import kraken_frame, scene
 from tests.running import block_frames, eventually, free_port, running, started

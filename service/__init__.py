@@ -1,1 +1,1 @@
-"""The message schemas, the pipeline, the three processes and their supervisor."""
+"""The message schemas, the pipeline, the three processes (ingest, worker and api), and the runtime under them."""

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,7 +20,8 @@ from doastream.service.pipeline.settings import (
     check_names,
     displaced_by,
 )
-from doastream.service.toml_file import read_toml
+
+MAX_TOML_BYTES = 2**20
 
 
 def _check_endpoint(endpoint: str) -> str:
@@ -144,3 +146,17 @@ def _anchor_paths(table: dict[str, Any], folder: Path) -> dict[str, Any]:
 def _override(table: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     replaced = displaced_by(given)
     return {name: value for name, value in table.items() if name not in replaced} | given
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Return its tables, or raise a one-line error that names the file."""
+    with path.open("rb") as file:
+        content = file.read(MAX_TOML_BYTES + 1)
+    if len(content) > MAX_TOML_BYTES:
+        raise ValueError(f"{path} is too large: expected a TOML file of at most {MAX_TOML_BYTES} bytes")
+    try:
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text, as TOML must be; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ValueError(f"{path} is not valid TOML: {error}") from None

@@ -1,7 +1,9 @@
 import subprocess
 import sys
 
-COMPILE = "from doastream.service.pipeline.warm_up import *; warm_up_reducer(); warm_up_follower()"
+COMPILE = (
+    "from doastream.service.pipeline import follower, reducer; reducer.warm_up_reducer(); follower.warm_up_follower()"
+)
 
 
 def pytest_sessionstart(session):

@@ -15,7 +15,7 @@ from doastream.clients.bench.report import Row, at_most
 from doastream.clients.sender import Sender
 from doastream.clients.subscriber import Subscriber
 from doastream.dsp.simulation import Simulator
-from doastream.service.api.examples import ESTIMATE
+from doastream.service.api.openapi import ESTIMATE
 
 DEFAULT_HOP_SNAPSHOTS = 256
 PAUSE_S = 0.005

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from doastream.clients.bench.children import COMMAND, private_service
 from doastream.clients.bench.report import Section, at_most
-from doastream.service.pipeline.warm_up import warm_up_follower, warm_up_reducer
+from doastream.service.pipeline.follower import warm_up_follower
+from doastream.service.pipeline.reducer import warm_up_reducer
 
 
 def start_up(quick: bool) -> Iterator[Section]:

@@ -10,7 +10,7 @@ from doastream.dsp.array import coupling_matrix, steering
 from doastream.dsp.flags import Flag
 from doastream.dsp.tracker import Tracker
 from doastream.service.pipeline.array import Array
-from doastream.service.pipeline.saved_coupling import calibrated_coupling
+from doastream.service.pipeline.follower.saved_coupling import calibrated_coupling
 
 TOLERANCE_DEG = 0.5  # About how well a source can be placed by hand.
 LEAST_ANGLE_DEG = 5.0

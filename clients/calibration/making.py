@@ -13,8 +13,8 @@ from doastream.dsp.options import most_taps
 from doastream.dsp.reference_echo import echo_amplitude
 from doastream.service.messages.estimate import Coupling
 from doastream.service.pipeline.array import Array
-from doastream.service.pipeline.calibration import Calibration
-from doastream.service.pipeline.saved_coupling import ArrayIdentity
+from doastream.service.pipeline.follower.saved_coupling import ArrayIdentity
+from doastream.service.pipeline.settings.calibration import Calibration
 
 MAX_RESIDUAL = 0.1  # Beyond what noise explains. Measured arrays have left 0.04.
 MAX_LEVEL_RESIDUAL = 0.05  # About 2 dB on every channel.

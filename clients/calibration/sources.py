@@ -12,8 +12,8 @@ from doastream.clients.files.options import FileOptions
 from doastream.clients.files.recording import Recording
 from doastream.clients.transport.http import request
 from doastream.clients.transport.raw_feed import TappedStream, find_tap
-from doastream.service.pipeline.calibration import Calibration
 from doastream.service.pipeline.settings import StreamSettings
+from doastream.service.pipeline.settings.calibration import Calibration
 
 INJECTED = "the injected signal"
 

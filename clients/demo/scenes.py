@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from doastream.clients.cli.errors import one_line
 from doastream.dsp.simulation import Scene, Simulator
 from doastream.service.messages.block import Block
-from doastream.service.toml_file import read_toml
+from doastream.service.settings import read_toml
 
 DEMO_SCENE = Path(__file__).with_name("line.toml")
 

@@ -11,11 +11,11 @@ import zmq
 
 from doastream.clients.transport.connection import Connection
 from doastream.clients.transport.http import request
+from doastream.service.ingest.raw_feed import LAST_QUESTION
 from doastream.service.messages.block import Block
 from doastream.service.messages.header import check_stream_id
-from doastream.service.messages.inbound import decode_inbound
+from doastream.service.messages.hop import decode_inbound
 from doastream.service.multipart import receive, wait
-from doastream.service.processes.tap import LAST_QUESTION
 
 QUEUE_BLOCKS = 256
 QUEUE_BYTES = 512 << 20

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from doastream.service.addresses import CONTROLS, Link
 from doastream.service.messages.control import PATIENCE_S, PROMPT, STREAM_PATIENCE_S, Verb
 from doastream.service.pipeline.settings import parent_stream
-from doastream.service.processes.sockets import Sockets
+from doastream.service.runtime.sockets import Sockets
 
 RECHECK_S = 0.2  # The patience with a process that is known to hang.
 

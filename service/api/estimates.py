@@ -12,7 +12,7 @@ from doastream.service.addresses import Inner, Link
 from doastream.service.messages.estimate import topic
 from doastream.service.multipart import READABLE, can
 from doastream.service.pipeline.settings import parent_stream
-from doastream.service.processes.sockets import Sockets
+from doastream.service.runtime.sockets import Sockets
 
 log = logging.getLogger(__name__)
 

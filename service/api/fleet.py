@@ -17,7 +17,7 @@ from doastream.service.messages.control import Verb
 from doastream.service.messages.process_reports import IngestReport, WorkerReport
 from doastream.service.messages.status import Status
 from doastream.service.pipeline.settings import parent_stream
-from doastream.service.processes.sockets import Sockets
+from doastream.service.runtime.sockets import Sockets
 from doastream.service.settings import ServiceSettings
 
 Report = TypeVar("Report", bound=BaseModel)

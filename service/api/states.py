@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from doastream.dsp.flags import Flag
 from doastream.service.addresses import Link
-from doastream.service.messages.counters import IngestCounters
 from doastream.service.messages.process_reports import (
     Drops,
+    IngestCounters,
     IngestReport,
     IngestStream,
     Rejection,

@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from doastream.dsp.flags import Flag, causes_first
 from doastream.dsp.geometry import Geometry, Shape
-from doastream.service.messages.codec import decoder_for, to_json
-from doastream.service.messages.header import Frame
+from doastream.service.messages.header import Frame, decoder_for, to_json
 
 
 def topic(stream: str = "") -> bytes:

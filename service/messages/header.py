@@ -1,4 +1,8 @@
-"""What blocks and hops have in common: three frames, a stream id, and a place in the stream."""
+"""What blocks and hops have in common: three frames, a stream id, and a place in the stream.
+
+Headers and estimates go with every block, so they are msgspec's structs. The other messages are pydantic's models,
+which would add a seventh to the service's delay.
+"""
 
 import functools
 import re
@@ -10,7 +14,6 @@ import numpy as np
 from msgspec import Meta
 
 from doastream.dsp.array import MAX_ELEMENTS, MIN_ELEMENTS
-from doastream.service.messages.codec import decoder_for, to_json
 from doastream.service.messages.rejection import Reason, Rejected
 
 STREAM_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
@@ -28,6 +31,7 @@ Coordinate = Annotated[float, Meta(ge=-1e9, le=1e9)]
 Positions = Annotated[
     tuple[tuple[Coordinate, Coordinate, Coordinate], ...], Meta(min_length=MIN_ELEMENTS, max_length=MAX_ELEMENTS)
 ]
+to_json = msgspec.json.Encoder(enc_hook=np.generic.item).encode
 
 
 class Layout(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -127,3 +131,8 @@ def split_frames(frames: Sequence[Frame], parse: Callable[[bytes], HeaderT]) -> 
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise Rejected(Reason.HEADER, f"bad JSON header ({error}): {text.tobytes()!r:.300}") from None
     return stream[:256].tobytes().decode("latin-1"), header, payload
+
+
+@functools.cache
+def decoder_for(schema: type) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(schema, strict=False)

@@ -1,5 +1,6 @@
 """A hop: a stretch of snapshots reduced to Σ x xᴴ. Ingest sends hops to the worker, and a sender may send its own."""
 
+import re
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
@@ -9,6 +10,7 @@ from msgspec import Meta, Struct
 from doastream.dsp.array import Complex64
 from doastream.dsp.flags import Flag
 from doastream.dsp.real_samples import check_covariance_not_real
+from doastream.service.messages.block import Block, BlockHeader
 from doastream.service.messages.header import (
     BAND_STREAM_PATTERN,
     MAX_MAGNITUDE,
@@ -26,6 +28,7 @@ _MAX_SUM = MAX_MAGNITUDE**2 * 1e9
 _ROUNDING_ALLOWANCE = 1.01
 
 Count = Annotated[int, Meta(ge=0, le=MAX_HOP_SNAPSHOTS)]
+_HOP_KIND = re.compile(rb'"kind"\s*:\s*"hop"')  # A search spares each block a second parse.
 
 
 class HopHeader(Header, frozen=True, kw_only=True):
@@ -90,3 +93,15 @@ class Hop(Struct, frozen=True, eq=False):
             raise Rejected(Reason.NOT_A_COVARIANCE, "expected Σ x xᴴ in the lower triangle, got only the upper one")
         with rejected_as(Reason.REAL_SAMPLES, self.stream):
             check_covariance_not_real(self.scatter)
+
+
+def decode_inbound(frames: Sequence[Frame]) -> Block | Hop:
+    """Return the message in these frames, or raise Rejected. A block's samples stay in their frame."""
+    stream, header, payload = split_frames(frames, _decode_header)
+    if isinstance(header, HopHeader):
+        return Hop.from_payload(stream, header, payload)
+    return Block.from_payload(stream, header, payload)
+
+
+def _decode_header(text: bytes) -> BlockHeader | HopHeader:
+    return (HopHeader if _HOP_KIND.search(text) else BlockHeader).decode(text)

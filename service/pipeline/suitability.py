@@ -3,10 +3,10 @@
 from doastream.dsp.subbands import MAX_DECIMATION, check_band
 from doastream.service.pipeline.array import Array, Span
 from doastream.service.pipeline.continuity import Tuning
-from doastream.service.pipeline.gate import check_gate
-from doastream.service.pipeline.settings import StreamSettings, Subband
+from doastream.service.pipeline.settings import Gate, StreamSettings, Subband
 
 SLOW_RATE_HZ = 1e3  # Rates in MS/s lie below this, and those of radios and sound cards above.
+MIN_PERIOD_SNAPSHOTS = 16
 MAX_BLOCK_PIECES = 2**15  # Hops and slots of a gate, over all bands. Each has a fixed cost, however short it is.
 MAX_BLOCK_WORK_BYTES = 2**30  # Of the hops that a block makes, and of the samples that its sub-bands filter.
 
@@ -29,7 +29,7 @@ def check_reducible(settings: StreamSettings, tuning: Tuning, spacing_frequency_
             raise ValueError(f"{'gate' if settings.gate else 'subbands'} needs the stream's sample rate; state it")
         return
     if settings.gate:
-        check_gate(settings.gate, rate_hz)
+        _check_gate(settings.gate, rate_hz)
     for name, part in settings.subbands.items():
         try:
             check_band(part.offset_hz, part.bandwidth_hz, rate_hz)
@@ -40,6 +40,14 @@ def check_reducible(settings: StreamSettings, tuning: Tuning, spacing_frequency_
         raise ValueError(
             f"subbands: their filters are too long together; the sample rate over each bandwidth_hz may add up to "
             f"{MAX_DECIMATION}, got {decimation:.0f}; widen them, or keep fewer"
+        )
+
+
+def _check_gate(gate: Gate, sample_rate_hz: float) -> None:
+    if gate.period_s * sample_rate_hz < MIN_PERIOD_SNAPSHOTS or gate.length_s * sample_rate_hz < 1:
+        raise ValueError(
+            f"a gate needs a period of {MIN_PERIOD_SNAPSHOTS} snapshots and a length of 1, and a snapshot lasts "
+            f"{1 / sample_rate_hz:g} s; got period_s {gate.period_s:g} and length_s {gate.length_s:g}"
         )
 
 

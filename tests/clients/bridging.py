@@ -2,7 +2,7 @@
 
 import zmq
 
-from doastream.service.messages.inbound import decode_inbound
+from doastream.service.messages.hop import decode_inbound
 from tests.running import started
 
 

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from doastream.clients.cli.app import app
 from doastream.dsp import cramer_rao_bound_deg
 from doastream.dsp.simulation import Coupling, Source, paper_coupling
-from doastream.service.pipeline.calibration import Calibration
+from doastream.service.pipeline.settings.calibration import Calibration
 from tests.clients.command_line import doastream
 from tests.running import eventually, running
 from tests.service.piping import Pipeline, angles, noise, simulated, wave

@@ -5,7 +5,7 @@ import psutil
 import pytest
 import zmq
 
-from doastream.service.messages.inbound import decode_inbound
+from doastream.service.messages.hop import decode_inbound
 from tests.running import started
 
 GIB = 1 << 30

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from doastream.clients.files.formats import open_recordings
 from doastream.clients.files.sigmf.writer import SigmfWriter
 from doastream.service.messages.block import Block
-from doastream.service.pipeline.calibration import Calibration
 from doastream.service.pipeline.reducer import Reducer
 from doastream.service.pipeline.settings import PipelineSettings, StreamSettings
+from doastream.service.pipeline.settings.calibration import Calibration
 from tests.clients.captures import START_S, as_int16, joined, opened, places, scene
 from tests.clients.command_line import doastream
 from tests.running import eventually, running, started

@@ -10,7 +10,7 @@ import numpy as np
 import zmq
 
 from doastream.service.addresses import Inner, Link
-from doastream.service.api.examples import ESTIMATE
+from doastream.service.api.openapi import ESTIMATE
 from tests.running import START_S, eventually, free_port, started
 
 START_NS, HOP_NS = 1_800_000_000 * 10**9, 10**7

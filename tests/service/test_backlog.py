@@ -3,8 +3,8 @@ from types import SimpleNamespace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from doastream.service.processes import backlog as module
-from doastream.service.processes.backlog import OVERHEAD_BYTES, Backlog
+from doastream.service.runtime import backlog as module
+from doastream.service.runtime.backlog import OVERHEAD_BYTES, Backlog
 
 
 def drain(backlog):

@@ -3,7 +3,7 @@ import pytest
 
 from doastream.dsp.flags import Flag
 from doastream.service.messages.block import Block
-from doastream.service.messages.inbound import decode_inbound
+from doastream.service.messages.hop import decode_inbound
 from doastream.service.pipeline.reducer import Reducer
 from doastream.service.pipeline.settings import PipelineSettings
 from tests.service.piping import Pipeline, noise, wave

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from doastream.service.addresses import Inner, Link
 from doastream.service.api import control as module
 from doastream.service.messages.control import Verb
-from doastream.service.processes.sockets import Sockets
+from doastream.service.runtime.sockets import Sockets
 from doastream.service.settings import ServiceSettings
 
 

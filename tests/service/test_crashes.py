@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from doastream.service import supervisor
+from doastream.service.runtime import supervisor
 from doastream.service.settings import ServiceSettings
 from tests.running import Service, eventually, running, started
 from tests.service.radio import ANGLES_DEG, HOP, Radio, angles_of
@@ -167,7 +167,7 @@ def test_a_child_that_keeps_failing_is_restarted_ever_more_slowly(monkeypatch):
 
 
 def test_a_process_that_hangs_on_its_own_ends_itself_and_says_where():
-    code = "from doastream.service.processes.lifeline import Lifeline\nLifeline(0.2).beat()\nwhile True: pass"
+    code = "from doastream.service.runtime.lifeline import Lifeline\nLifeline(0.2).beat()\nwhile True: pass"
     ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
     assert ended.returncode == 1
     assert "line 3" in ended.stderr

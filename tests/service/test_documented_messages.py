@@ -12,8 +12,8 @@ from doastream.service.messages.estimate import EstimateMessage, Source
 from doastream.service.messages.header import Layout
 from doastream.service.messages.hop import HopHeader
 from doastream.service.messages.rejection import Reason
-from doastream.service.pipeline.calibration import Calibration
 from doastream.service.pipeline.settings import PipelineSettings, StreamSettings
+from doastream.service.pipeline.settings.calibration import Calibration
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -3,7 +3,7 @@ import pytest
 
 from doastream.dsp.simulation import Noise, Source
 from doastream.service.pipeline.follower import Follower
-from doastream.service.pipeline.saved_coupling import SavedCoupling
+from doastream.service.pipeline.follower.saved_coupling import SavedCoupling
 from tests.service.piping import START_NS, Pipeline, angles, noise, settings_of, simulated, wave
 
 SCENE = simulated(40 * 256, Source(-11.3), Source(23.0))

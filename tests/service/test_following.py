@@ -9,7 +9,7 @@ import time
 import pytest
 
 from doastream.dsp.flags import ADVICE
-from doastream.service.api.sharing import SHARED_S
+from doastream.service.api.middleware import SHARED_S
 from doastream.service.messages.diagnostics import TracksReport
 from doastream.service.messages.estimate import EstimateMessage
 from tests.running import eventually, running

@@ -4,7 +4,7 @@ import httpx
 import pytest
 from starlette.responses import Response
 
-from doastream.service.api.guard import MAX_BODY_BYTES, Guard
+from doastream.service.api.middleware import MAX_BODY_BYTES, Guard
 from doastream.service.settings import ServiceSettings
 
 TOKEN = "0123456789abcdef"

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from doastream.service.api.examples import ESTIMATE
 from doastream.service.api.history import BUDGET_BYTES, History, thinned
+from doastream.service.api.openapi import ESTIMATE
 
 SECOND = 10**9
 

@@ -3,9 +3,9 @@ import pytest
 import zmq
 
 from doastream.clients.sender import Sender
-from doastream.service.api import server
+from doastream.service.api import process as server
 from doastream.service.keys import ServiceKeys, generate, use_client_keys
-from doastream.service.processes.sockets import Sockets, claim
+from doastream.service.runtime.sockets import Sockets, claim
 from doastream.service.settings import ServiceSettings
 from tests.running import Service, eventually, free_port, started
 

@@ -1,6 +1,6 @@
 import logging
 
-from doastream.service.processes.logs import BURST, PERIOD_S, RateLimit
+from doastream.service.runtime.start import BURST, PERIOD_S, RateLimit
 
 
 def record(at_s, line=1):

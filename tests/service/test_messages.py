@@ -11,8 +11,7 @@ from doastream.dsp import Tracker
 from doastream.service.messages.block import Block
 from doastream.service.messages.estimate import EstimateMessage, topic
 from doastream.service.messages.header import MAX_FRAME_BYTES
-from doastream.service.messages.hop import Hop
-from doastream.service.messages.inbound import decode_inbound
+from doastream.service.messages.hop import Hop, decode_inbound
 from doastream.service.messages.rejection import Rejected
 from doastream.service.pipeline.follower import Follower
 from doastream.service.pipeline.reducer import Reducer

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from doastream.service.messages.block import Block
-from doastream.service.messages.hop import Hop, HopHeader
-from doastream.service.messages.inbound import decode_inbound
+from doastream.service.messages.hop import Hop, HopHeader, decode_inbound
 from doastream.service.messages.rejection import Rejected
 from doastream.service.pipeline.reducer import Reducer
 from tests.clients.command_line import doastream

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from doastream.dsp.hop_sum import HopSum, as_parts
 from doastream.dsp.simulation import Noise, Source
 from doastream.service.messages.block import Block
-from doastream.service.messages.inbound import decode_inbound
+from doastream.service.messages.hop import decode_inbound
 from doastream.service.messages.rejection import Rejected
 from doastream.service.pipeline.reducer import Reducer
 from tests.service.piping import START_NS, Pipeline, angles, noise, plain_scatter, settings_of, simulated

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from doastream.service.pipeline.settings import PipelineSettings
-from doastream.service.processes.state import StateFolder
+from doastream.service.worker.state_folder import StateFolder
 from tests.running import DOASTREAM, eventually, running
 from tests.service.radio import Radio, angles_of
 

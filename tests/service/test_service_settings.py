@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from doastream.clients.cli.commands import serve
 from doastream.service.addresses import Inner, Link, reachable
-from doastream.service.pipeline.calibration import Calibration
 from doastream.service.pipeline.settings import StreamSettings
+from doastream.service.pipeline.settings.calibration import Calibration
 from doastream.service.settings import ProcessSettings, ServiceSettings, load_settings
 
 FILE = """

@@ -9,9 +9,9 @@ import pytest
 import zmq
 
 from doastream.dsp.array import steering
+from doastream.service.ingest import inbox
 from doastream.service.messages.block import Block
 from doastream.service.messages.hop import Hop, HopHeader
-from doastream.service.processes import inbox
 from tests.running import block_frames, eventually, running
 from tests.service.radio import ANGLES_DEG, Radio, angles_of
 

@@ -3,9 +3,9 @@ import os
 
 import pytest
 
-from doastream.service.pipeline.saved_coupling import SavedCoupling
+from doastream.service.pipeline.follower.saved_coupling import SavedCoupling
 from doastream.service.pipeline.settings import PipelineSettings
-from doastream.service.processes.state import StateFolder
+from doastream.service.worker.state_folder import StateFolder
 
 COUPLING = SavedCoupling.model_validate_json("""
 {"v": 1, "taps": 2, "information": [[4, 0], [0, 4]], "information_mean": [1, -1], "snapshots": 1000, "array":

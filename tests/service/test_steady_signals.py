@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from doastream.dsp.simulation import Source
-from doastream.service.pipeline.calibration import Calibration
+from doastream.service.pipeline.settings.calibration import Calibration
 from tests.service.piping import Pipeline, angles, noise, simulated, wave
 
 RATE = {"sample_rate_hz": 25600}

@@ -1,7 +1,7 @@
 import zmq
 
-from doastream.service.processes import tap
-from doastream.service.processes.sockets import Sockets
+from doastream.service.ingest import raw_feed as tap
+from doastream.service.runtime.sockets import Sockets
 from doastream.service.settings import ServiceSettings
 from tests.running import eventually, free_port
 

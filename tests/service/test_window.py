@@ -5,7 +5,7 @@ import pytest
 
 from doastream.dsp.flags import Flag
 from doastream.service.messages.hop import Hop, HopHeader
-from doastream.service.pipeline.window import Window
+from doastream.service.pipeline.follower.window import Window
 
 
 @pytest.mark.parametrize("length", [1, 2, 4, 9, 40, 150])

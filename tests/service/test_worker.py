@@ -18,9 +18,9 @@ from doastream.service.messages.block import Block
 from doastream.service.messages.process_reports import IngestReport, WorkerReport
 from doastream.service.pipeline.follower import Follower
 from doastream.service.pipeline.reducer import Reducer
-from doastream.service.processes import worker
-from doastream.service.processes.sockets import Sockets
+from doastream.service.runtime.sockets import Sockets
 from doastream.service.settings import ServiceSettings
+from doastream.service.worker import process as worker
 from tests.running import START_S, eventually
 
 HOP = 256
@@ -108,7 +108,7 @@ def test_a_slow_worker_moves_to_the_newest_window_and_keeps_its_capture_time(rig
 
 def test_nothing_is_left_to_compile_once_the_worker_is_warm():
     script = (
-        "from doastream.service.pipeline.warm_up import warm_up_follower; warm_up_follower();"
+        "from doastream.service.pipeline.follower import warm_up_follower; warm_up_follower();"
         "from doastream.dsp.imbsbl import inspection, update;"
         "print([len(kernel.signatures) for kernel in (update.follow, update.review, inspection.inspect)])"
     )

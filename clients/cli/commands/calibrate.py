@@ -63,7 +63,7 @@ def calibrate(
         raise ValueError(f"there is no folder {path.parent} for the calibration")
 
     from doastream.clients.calibration import checking, making, sources
-    from doastream.service.pipeline.calibration import Calibration
+    from doastream.service.pipeline.settings.calibration import Calibration
 
     references = [sources.INJECTED] * injected + [f"the source at {angle:+g}°" for angle, _ in places]
     # A live stream, or a service's file, is checked with the calibration that it has.

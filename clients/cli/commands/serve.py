@@ -72,8 +72,8 @@ def serve(
 
     Each flag can also be a key of the --config file (state_dir) or a variable (DOASTREAM_STATE_DIR).
     """
-    from doastream.service.processes.logs import log_as
-    from doastream.service.supervisor import Supervisor
+    from doastream.service.runtime.start import log_as
+    from doastream.service.runtime.supervisor import Supervisor
 
     settings = _load(array, ingest, worker, api, pair, shared)
     log_as("serve")
@@ -119,11 +119,11 @@ def _load(*groups: Any) -> "ServiceSettings":
 
 def _run(process: str, settings: "ServiceSettings", check: bool = False) -> None:
     if check:
-        from doastream.service.processes.probe import probe
+        from doastream.service.runtime.start import probe
 
         probe(process, settings)
     else:
-        from doastream.service.processes.start import run_process
+        from doastream.service.runtime.start import run_process
 
         run_process(process, settings)
 

@@ -64,8 +64,8 @@ def demo(
     from doastream.dsp.simulation import Simulator
     from doastream.service.addresses import reachable
     from doastream.service.pipeline.settings import PipelineSettings, StreamSettings
+    from doastream.service.runtime.supervisor import Supervisor
     from doastream.service.settings import ServiceSettings
-    from doastream.service.supervisor import Supervisor
 
     scene = load_scene(scene_file or DEMO_SCENE)
     simulator, total = Simulator(scene), duration_snapshots(scene, duration_s)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from doastream.service.durable import append_whole, sync
-from doastream.service.messages.codec import to_json
 from doastream.service.messages.estimate import EstimateMessage
 from doastream.service.messages.estimate_csv import EstimateCsv
+from doastream.service.messages.header import to_json
 
 Log = Callable[[EstimateMessage], object]
 Append = Callable[[bytes], object]

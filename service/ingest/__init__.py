@@ -1,0 +1,1 @@
+"""The ingest process, which wraps the pipeline's reducer in sockets."""
