@@ -123,7 +123,7 @@ def test_truth_is_sorted_checked_and_kept_for_a_limited_number_of_streams(servic
     points = [{"time_ns": time_ns, "angles_deg": [5.0], "coupling": []} for time_ns in (2, 1)]
     for number in range(9):
         service.client.put(f"/v1/streams/t{number}/truth", json={"points": points}).raise_for_status()
-    assert service.client.put("/v1/streams/t1/truth", json={"points": [{"angles_deg": [91]}]}).status_code == 422
+    assert service.client.put("/v1/streams/t1/truth", json={"points": [{"angles_deg": [181]}]}).status_code == 422
     assert service.get("/v1/streams/t0/truth") == {"points": []}
     assert service.get("/v1/streams/t1/truth") == {"points": points[::-1]}
 
