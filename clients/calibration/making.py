@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from doastream.clients.calibration.listening import STEADY_CURE, Heard
-from doastream.dsp.array import Complex, Real, coupling_matrix, steering
+from doastream.clients.calibration.places import Mirror, Place, cure_of, mirrors, response
+from doastream.dsp.array import Complex, Real, coupling_matrix
 from doastream.dsp.calibration import DEAD_BELOW, ChannelFit, Reference, fit_channels, refit_phases, weights_of
 from doastream.dsp.options import most_taps
 from doastream.dsp.reference_echo import echo_amplitude
@@ -24,11 +25,6 @@ MAX_CHANNEL_RESIDUAL = 0.1  # Of a channel that also stands out: about 45° in o
 STANDS_OUT = 5.0  # Times the median channel's residual. The fit spreads one channel's fault over a small array.
 
 
-class Place(NamedTuple):
-    angle_deg: float
-    range_m: float = math.inf
-
-
 class Made(NamedTuple):
     calibration: Calibration
     notes: list[str]
@@ -41,7 +37,7 @@ def make(name: str, injected: Heard | None, sources: Sequence[tuple[Heard, Place
     for heard in everything:
         if not ArrayIdentity.of(heard.uncalibrated).matches(ArrayIdentity.of(array)):
             raise ValueError(f"{heard.name} has other channels or another tuning than {everything[0].name}")
-    by_injection = injected and fit_channels([injected.reference()], _response(array, None)[:, None])
+    by_injection = injected and fit_channels([injected.reference()], response(array, None)[:, None])
     fit = by_injection if by_injection and not sources else _fit_sources(array, sources, injected)
     gains, taps = _as_sent(array, fit.gains), _as_sent(array, fit.coupling)
     calibration = Calibration(
@@ -80,7 +76,7 @@ def update(name: str, old: Calibration, heard: Heard, place: Place | None) -> Ma
     if place is not None:
         taps = np.array(old.coupling.re) + 1j * np.array(old.coupling.im) if old.coupling else np.ones(1, complex)
         expected = _as_sent(array, gains) * (
-            coupling_matrix(_as_sent(array, taps), len(gains)) @ _response(array, place)
+            coupling_matrix(_as_sent(array, taps), len(gains)) @ response(array, place)
         )
     elif old.injected_phase_deg is not None:
         expected = _as_sent(array, np.abs(gains) * np.exp(1j * np.radians(old.injected_phase_deg)[places]))
@@ -128,21 +124,21 @@ def _fit_sources(array: Array, sources: Sequence[tuple[Heard, Place]], injected:
     references = [heard.reference() for heard, _ in sources]
     _refuse_echoes([heard for heard, _ in sources], references, injected.reference() if injected else None)
 
-    def fit_with(sign: int) -> ChannelFit:
-        responses = [_response(array, Place(sign * place.angle_deg, place.range_m)) for _, place in sources]
+    def fit_with(mirror: Mirror | None) -> ChannelFit:
+        responses = [response(array, place, mirror) for _, place in sources]
         return fit_channels(references, np.column_stack(responses), array.settings.taps)
 
     def fits(fit: ChannelFit) -> bool:
         return fit.residual < MAX_RESIDUAL + 2 * fit.expected_residual
 
-    fit = fit_with(1)
+    fit = fit_with(None)
     if fits(fit):
         worst, usual = int(fit.channel_residuals.argmax()), float(np.median(fit.channel_residuals))
         if fit.channel_residuals[worst] > max(MAX_CHANNEL_RESIDUAL, STANDS_OUT * max(usual, fit.expected_residual)):
             raise ValueError(f"channel {array.channels[worst]} changed from one reference to another; {STEADY_CURE}")
         return fit
-    if fits(fit_with(-1)):
-        raise ValueError(f"the array is mirrored: the sources fit the opposite angles. {mirror_cure(array)}")
+    if likely := [mirror for mirror in mirrors(array) if fits(fit_with(mirror))]:
+        raise ValueError(f"the array is mirrored: the sources fit the opposite angles. {cure_of(likely)}")
     raise ValueError(
         f"the sources do not fit those angles (residual {_decibels(fit.residual):.0f} dB); "
         "check the angles and their order, --range, the spacing and the order of the channels"
@@ -173,25 +169,6 @@ def _levels(reference: Reference) -> Real:
     """Return each channel's amplitude, or NaN if it did not hear the reference."""
     sizes = np.abs(reference.response)
     return np.where(sizes > DEAD_BELOW * np.median(sizes), sizes, np.nan)
-
-
-def mirror_cure(array: Array) -> str:
-    reverse, invert = (str(not value).lower() for value in (array.settings.reverse_channels, array.settings.invert_iq))
-    return f"Set reverse_channels = {reverse}, or invert_iq = {invert} if the spectrum is mirrored too."
-
-
-def _response(array: Array, place: Place | None) -> Complex:
-    """Return the uncoupled response to a source, or to an injected signal."""
-    elements, spacing = len(array.channels), array.options.spacing
-    if place is None:
-        return np.ones(elements, np.complex128)
-    if math.isinf(place.range_m):
-        return steering(elements, place.angle_deg, spacing)[:, 0]
-    if array.wavelength_m is None:
-        raise ValueError("--range needs the centre frequency; give --center-frequency")
-    if place.range_m <= (half_m := elements * spacing * array.wavelength_m / 2):
-        raise ValueError(f"--range counts from the array's centre, and must exceed half its length, {half_m:.3g} m")
-    return steering(elements, place.angle_deg, spacing, place.range_m / array.wavelength_m)[:, 0]
 
 
 def _as_sent(array: Array, values: Complex) -> Complex:

@@ -221,3 +221,21 @@ def test_an_update_through_a_link_changes_the_file_behind_it():
 
     assert FILE.is_symlink()
     assert radio.saved_error_deg() < 0.2
+
+
+@pytest.mark.parametrize("elements", [4, 8, 16, 64])
+def test_the_check_fails_on_the_faults_that_the_estimator_works_round(elements):
+    radio, middle = Receivers(elements), elements // 2
+    radio.gains = np.ones(elements)
+    swapped, turned, dead, uneven = (radio.hear(25, count=2048) for _ in range(4))
+    swapped[[middle - 1, middle]] = swapped[[middle, middle - 1]]
+    turned[middle] *= 1j
+    signs = radio.rng.permutation(np.resize([1, -1], elements)) if elements > 4 else np.array([1, -1, -1, 1])
+    dead[middle] = radio.noise(1, 2048)
+    uneven *= np.exp(1j * np.radians(13 * signs))[:, None]  # A misfit of 5%.
+
+    for faulty in swapped, turned, uneven:
+        outcome = calibrate({"x.npy": faulty}, "--check", *at(25))
+        assert (outcome.code, "calibrate it" in outcome.err) == (1, True), outcome.out
+    assert elements < 8 or f"channels {middle};" in calibrate({"x.npy": turned}, "--check", *at(25)).err
+    assert elements < 8 or f"dead, and were left out: {middle}." in calibrate({"x.npy": dead}, "--check", *at(25)).out

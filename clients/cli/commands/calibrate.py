@@ -63,6 +63,7 @@ def calibrate(
         raise ValueError(f"there is no folder {path.parent} for the calibration")
 
     from doastream.clients.calibration import checking, making, sources
+    from doastream.clients.calibration.places import Place
     from doastream.service.pipeline.settings.calibration import Calibration
 
     references = [sources.INJECTED] * injected + [f"the source at {angle:+g}°" for angle, _ in places]
@@ -86,11 +87,11 @@ def calibrate(
     if places and heard[-1].uncalibrated.settings.spacing_assumed:
         print(SPACING_ASSUMED, file=sys.stderr)
     if check:
-        print(checking.check(heard[0], places[0][0]))
+        print(checking.check(heard[0], Place(places[0][0])))
         return
 
     name = f"{path.stem[:100]} {datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
-    placed = [(each, making.Place(*place)) for each, place in zip(heard[injected:], places, strict=True)]
+    placed = [(each, Place(place[0], 0, place[1])) for each, place in zip(heard[injected:], places, strict=True)]
     if old:
         calibration, notes = making.update(name, old, heard[0], placed[0][1] if placed else None)
     else:
