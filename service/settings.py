@@ -1,13 +1,15 @@
 """The service's settings, from flags, DOASTREAM_* variables and a TOML file, in that order of priority."""
 
 import os
+import re
 import tempfile
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from platformdirs import user_state_path
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from doastream.service import addresses
 from doastream.service.addresses import Link, reachable, split_address
@@ -20,48 +22,44 @@ from doastream.service.pipeline.settings import (
     check_names,
     displaced_by,
 )
+from doastream.service.process_settings import ApiSettings, IngestSettings, PairSettings, SharedSettings, WorkerSettings
 
 MAX_TOML_BYTES = 2**20
 
 
-def _check_endpoint(endpoint: str) -> str:
+def _check_endpoint(endpoint: str) -> None:
     if endpoint.startswith("tcp://"):
         split_address(endpoint)
     elif not endpoint.startswith("ipc://"):
         raise ValueError(f"expected tcp://HOST:PORT or ipc://PATH, such as {addresses.INGEST}, got {endpoint!r}")
-    return endpoint
 
 
-def _check_http(address: str) -> str:
-    return addresses.join_address(*split_address(address.removeprefix("http://").removesuffix("/")))
-
-
-Endpoint = Annotated[str, AfterValidator(_check_endpoint)]
-
-
-class ProcessSettings(BaseModel):
-    """Everything but how the streams are processed. The flags in `clients/cli/commands/serve.py` describe each."""
+class ProcessSettings(BaseModel, SharedSettings, PairSettings, IngestSettings, WorkerSettings, ApiSettings):
+    """Everything but how the streams are processed."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    ingest: Endpoint = addresses.INGEST
-    publish: Endpoint = addresses.PUBLISH
-    http: Annotated[str, AfterValidator(_check_http)] = addresses.HTTP
-    tap: Endpoint | None = None
-    link: Endpoint | None = None
-    follow: tuple[Endpoint, ...] = ()
+    @field_validator("ingest", "publish", "tap", "link", "follow")
+    @classmethod
+    def _check_endpoints(cls, given: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
+        for endpoint in [given] if isinstance(given, str) else given or ():
+            _check_endpoint(endpoint)
+        return given
 
-    token: str | None = Field(None, min_length=16, pattern=r"^[!-~]+$", repr=False)
-    keys: Path | None = None
-    trusted_network: bool = False
+    @field_validator("http")
+    @classmethod
+    def _spell_http(cls, address: str) -> str:
+        return addresses.join_address(*split_address(address.removeprefix("http://").removesuffix("/")))
 
-    state_dir: Path | None = None
-    save_state: bool = True
-    ingest_threads: int = Field(1, ge=1, le=256)
-    max_streams: int = Field(64, ge=1, le=4096)
-    max_delay_s: float = Field(0.25, ge=0)
-    stale_after_s: float = Field(2.0, gt=0)
-    hang_timeout_s: float = Field(30.0, ge=1, le=86400)
+    @field_validator("token")
+    @classmethod
+    def _check_token(cls, token: str | None) -> str | None:
+        if token is not None and not re.fullmatch(r"[!-~]+", token):
+            raise ValueError("expected printable ASCII without spaces, as an HTTP header carries it")
+        return token
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        return ((name, value) for name, value in super().__repr_args__() if name != "token")
 
 
 class ServiceSettings(ProcessSettings):

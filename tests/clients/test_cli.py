@@ -34,7 +34,7 @@ def test_each_command_has_help(command):
         ("estimate", "Missing argument"),
         ("estimate x.npy --spacing half", "--spacing"),
         ("estimate x.npy --spacing -1", "spacing"),
-        ("estimate x.npy --sector -180 180", "-90 to 90"),
+        ("estimate x.npy --spacing 0.5 --sector -180 180", "-90 to 90"),
         ("estimate x.npy --json --csv", "not both"),
         ("estimate x.npy --output x.txt", ".csv or .jsonl"),
         ("estimate absent.npy", "absent.npy"),

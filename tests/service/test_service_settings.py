@@ -152,3 +152,7 @@ def test_a_misspelt_setting_is_told_its_name(tmp_path, text, meant):
     (tmp_path / "site.toml").write_text(text)
     with pytest.raises(ValueError, match=f"unknown setting; did you mean {meant}"):
         load_settings(tmp_path / "site.toml")
+
+
+def test_the_token_shows_in_no_printed_settings():
+    assert "a-secret" not in repr(load_settings(token="a-secret-of-16-characters"))

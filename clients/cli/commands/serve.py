@@ -3,64 +3,38 @@
 import contextlib
 import signal
 import threading
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, make_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
 from typer import Argument, Option
 
 from doastream.clients.cli.options import with_option_groups
 from doastream.clients.cli.stream_options import StreamOptions
-from doastream.service import addresses
+from doastream.service import process_settings
 
 if TYPE_CHECKING:
     from doastream.service.settings import ServiceSettings
 
 
-def _flag(text: str, metavar: str | None = None) -> Any:
-    """A flag whose default lies in the settings, so that a variable or the file can stand in for it."""
-    return Option(help=text, metavar=metavar, show_default=False)
+def _flags_for(settings: type, *more: tuple[str, object, None]) -> Any:
+    """Return a group of flags that are None unless given, so that a variable or the file can stand in for each."""
+    flags = list(more)
+    for name, declared in settings.__annotations__.items():
+        kind, *_, (text, metavar) = get_args(declared)
+        if default := getattr(settings, name):
+            text += f"  [default: {'yes' if default is True else default}]"
+        kind = list[str] if get_origin(kind) is tuple else kind
+        flags.append((name, Annotated[kind | None, Option(help=text, metavar=metavar, show_default=False)], None))
+    return make_dataclass(settings.__name__, flags)
 
 
-@dataclass
-class SharedFlags:
-    config: Annotated[Path | None, _flag("A TOML file of these settings and each stream's.", "FILE")] = None
-    link: Annotated[
-        str | None, _flag("Joins an ingest, its worker and the API: ipc://FOLDER or tcp://HOST:PORT.", "ADDRESS")
-    ] = None
-    keys: Annotated[Path | None, _flag("The service's folder from `doastream keygen`.", "DIR")] = None
-    trusted_network: Annotated[bool | None, _flag("Allow binding beyond loopback without keys or a token.")] = None
-    stale_after_s: Annotated[float | None, _flag("Silence that counts as a stall.  [default: 2]", "S")] = None
-    hang_timeout_s: Annotated[float | None, _flag("End a process that is stuck this long.  [default: 30]", "S")] = None
-
-
-@dataclass
-class PairFlags:
-    max_delay_s: Annotated[float | None, _flag("Skip windows when this far behind.  [default: 0.25]", "S")] = None
-    max_streams: Annotated[int | None, _flag("Reject further streams.  [default: 64]", "N")] = None
-
-
-@dataclass
-class IngestFlags:
-    ingest: Annotated[str | None, _flag(f"Where blocks come in.  [default: {addresses.INGEST}]", "ENDPOINT")] = None
-    ingest_threads: Annotated[int | None, _flag("Threads that reduce samples.  [default: 1]", "N")] = None
-    tap: Annotated[str | None, _flag("Where a recorder on another machine gets raw blocks.", "ENDPOINT")] = None
-
-
-@dataclass
-class WorkerFlags:
-    publish: Annotated[str | None, _flag(f"Where estimates go out.  [default: {addresses.PUBLISH}]", "ENDPOINT")] = None
-    state_dir: Annotated[Path | None, _flag("Keeps couplings and changed settings across restarts.", "DIR")] = None
-    save_state: Annotated[bool | None, _flag("Whether to read and write that folder.  [default: yes]")] = None
-
-
-@dataclass
-class ApiFlags:
-    http: Annotated[str | None, _flag(f"For REST and the page.  [default: {addresses.HTTP}]", "HOST:PORT")] = None
-    token: Annotated[str | None, _flag("What HTTP clients must send. DOASTREAM_TOKEN hides it from `ps`.")] = None
-    follow: Annotated[list[str] | None, _flag("The link of a pair to follow. Repeat it for each.", "ADDRESS")] = None
-
-
+Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of these settings and each stream's.")]
+SharedFlags: Any = _flags_for(process_settings.SharedSettings, ("config", Config, None))
+PairFlags: Any = _flags_for(process_settings.PairSettings)
+IngestFlags: Any = _flags_for(process_settings.IngestSettings)
+WorkerFlags: Any = _flags_for(process_settings.WorkerSettings)
+ApiFlags: Any = _flags_for(process_settings.ApiSettings)
 Check = Annotated[bool, Option("--check", help="Only ask the running one, and exit with 0 if it is ready.")]
 
 
