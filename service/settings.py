@@ -6,7 +6,7 @@ import tempfile
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from platformdirs import user_state_path
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
@@ -64,6 +64,10 @@ class ProcessSettings(BaseModel, SharedSettings, PairSettings, IngestSettings, W
 
 class ServiceSettings(ProcessSettings):
     pipeline: PipelineSettings = PipelineSettings()
+
+    if TYPE_CHECKING:  # The checker's plugin does not see the fields of plain base classes.
+
+        def __init__(self, **settings: Any) -> None: ...
 
     def for_stream(self, stream: str) -> StreamSettings:
         return self.pipeline.for_stream(stream)
