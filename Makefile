@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint wheel-check
+.PHONY: demo test bounds-check lint wheel-check
 
 demo: $(VENV)/.with-core
 	$(BIN)/doastream demo
@@ -10,6 +10,11 @@ demo: $(VENV)/.with-core
 # A file's tests share its running service. BLAS's idle threads would spin on the other workers' cores.
 test: $(VENV)/.with-test
 	PATH="$(abspath $(BIN)):$$PATH" OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+# Numba's cache does not record whether indices are checked, so these kernels get one of their own.
+bounds-check: $(VENV)/.with-test
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(abspath build/bounds-check)" OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --noconftest \
+		tests/dsp/test_any_array.py tests/dsp/test_bounds.py tests/dsp/test_kernels.py tests/dsp/test_routines.py
 
 lint: $(VENV)/.with-dev build/typing
 	$(BIN)/ruff check .

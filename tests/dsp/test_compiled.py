@@ -1,56 +1,109 @@
-"""The compile cache's folder."""
+"""The cache of compiled kernels, on a copy of its two modules and a small kernel. Each run is a new process."""
 
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
+
+import pytest
+
+from doastream.dsp import compile_cache, compiled
+
+NOTICE = "Compiling.\n"
+MODULES = {
+    "__init__.py": "",
+    "inner/__init__.py": "",
+    "inner/constants.py": "FACTOR = 2\n",
+    "unrelated.py": "",
+    "callee.py": """
+from doastream.dsp.compiled import routine
+from doastream.dsp.inner import (
+    constants,
+)
+
+@routine
+def scaled(value):
+    return constants.FACTOR * value
+""",
+    "small.py": """
+from doastream.dsp.callee import scaled
+from doastream.dsp.compiled import announce, kernel
+
+@kernel
+def small(value):
+    return scaled(value)
+
+announce(small, "Compiling.")
+print(small(21), small(0.5))
+""",
+}
 
 
-def test_a_cache_folder_that_cannot_be_written_is_named_with_the_cure(tmp_path):
-    (tmp_path / "file").touch()
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache")}
-    command = [sys.executable, "-c", "import doastream.dsp.sampling"]
-
-    error = subprocess.run(command, env=environment, capture_output=True, text=True, cwd=tmp_path).stderr
-
-    assert "cannot keep compiled code in" in error
-    assert "set NUMBA_CACHE_DIR" in error
+def run(folder, cache="cache"):
+    """Return what the kernel printed, and what was logged."""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / cache), "NUMBA_DISABLE_JIT": "0"}
+    command = [sys.executable, "-B", "-m", "doastream.dsp.small"]
+    done = subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True)
+    return done.stdout, done.stderr
 
 
-def test_a_notice_is_given_once_when_a_kernel_compiles_and_not_when_it_is_cached(tmp_path):
-    script = """
-import numpy as np
-from doastream.dsp.compiled import compiling_short_loops
-from doastream.dsp.dc_offset import DcOffset
-with compiling_short_loops("Wait."):
-    DcOffset(2).update(np.ones(2, complex), 3.0, 10, 0.01)
-"""
-    command, environment = [sys.executable, "-c", script], os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-
-    errors = [subprocess.run(command, env=environment, capture_output=True, text=True).stderr for _ in range(2)]
-
-    assert errors == ["Wait.\n", ""]
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("kernels")
+    package = folder / "doastream" / "dsp"
+    (package / "inner").mkdir(parents=True)
+    (package.parent / "__init__.py").touch()
+    for module in (compiled, compile_cache):
+        shutil.copy(module.__file__, package)
+    for name, text in MODULES.items():
+        (package / name).write_text(text)
+    return folder, run(folder)
 
 
-def test_the_callers_own_loops_compile_as_before_once_ours_have():
-    script = """
-import numba, numpy as np
-from doastream.dsp.compiled import compiling_short_loops
+@pytest.fixture
+def folder(first_run):
+    """The package and its warm cache. Numba keys a kernel by its path, so they are put back in the same place."""
+    folder = first_run[0]
+    saved = shutil.copytree(folder, Path(f"{folder}-saved"))
+    yield folder
+    shutil.rmtree(folder)
+    saved.rename(folder)
 
-def instructions():
-    @numba.njit(fastmath=True)
-    def total(values):
-        result = 0.0
-        for index in range(len(values)):
-            result += values[index]
-        return result
-    total(np.ones(3))
-    return total.inspect_llvm(total.signatures[0]).count("fadd")
 
-before = instructions()
-with compiling_short_loops(""):
-    during = instructions()
-print(before, during, instructions())
-"""
-    before, during, after = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
+def test_the_notice_is_given_once_and_not_while_the_kernels_own_sources_stay_the_same(first_run, folder):
+    (folder / "doastream/dsp/unrelated.py").write_text("CHANGED = True\n")
 
-    assert after == before > during
+    assert [first_run[1], run(folder)] == [("42 1.0\n", NOTICE), ("42 1.0\n", "")]
+
+
+def test_a_constant_that_a_callee_imports_is_never_stale(folder):
+    (folder / "doastream/dsp/inner/constants.py").write_text("FACTOR = 4\n")
+
+    assert run(folder) == ("84 2.0\n", NOTICE)
+
+
+def zeroed(data):
+    return data[: len(data) // 4] + bytes(len(data) // 4) + data[len(data) // 4 * 2 :]
+
+
+def truncated(data):
+    return data[: len(data) // 2]
+
+
+@pytest.mark.parametrize(("pattern", "damage"), [("*.nbc", zeroed), ("*.nbi", truncated)])
+def test_a_damaged_cache_heals(folder, pattern, damage):
+    files = list(folder.rglob(pattern))
+    assert files
+    for file in files:
+        file.write_bytes(damage(file.read_bytes()))
+
+    assert [run(folder), run(folder)] == [("42 1.0\n", NOTICE), ("42 1.0\n", "")]
+
+
+def test_a_cache_folder_that_cannot_be_written_is_named_with_the_cure(folder):
+    (folder / "file").touch()
+
+    error = run(folder, "file/cache")[1]
+
+    assert f"cannot keep compiled code in {folder / 'file/cache'}: set NUMBA_CACHE_DIR" in error
