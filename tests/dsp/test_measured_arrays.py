@@ -1,58 +1,85 @@
-"""Measured recordings and full-wave array models, which no Toeplitz matrix fits exactly."""
+"""Measured recordings and full-wave array models, which the estimator's models do not fit exactly."""
 
-import json
+import functools
 
 import numpy as np
 import pytest
 
 from doastream.dsp import Flag, estimate
-from tests.dsp.scenes import plane_waves, receive, rms
+from scripts.accuracy import FullWaveArray, Score, bearings_of, full_wave_scores, measured_cases
 from tests.shared import SHARED, needs_shared
 
 pytestmark = needs_shared
+RECORDINGS, MANIFOLDS = SHARED / "recordings", SHARED / "manifolds"
 
 
+@functools.cache
 def recording(name):
-    truth = json.loads((SHARED / "recordings" / name / "truth.json").read_text())
-    with np.load(SHARED / "recordings" / name / "cases.npz") as cases:
-        return truth, [(cases[case["key"]], case["angles_deg"]) for case in truth["cases"]]
+    cases = measured_cases(RECORDINGS / name)
+    return cases, bearings_of(cases)
 
 
-@pytest.mark.parametrize("name", ["powder-renew-row4", "talon-60ghz-ula6"])
-def test_one_source_is_placed_as_well_as_by_music(name):
-    truth, cases = recording(name)
-    spacing, sector = truth["spacing_wavelengths"], tuple(truth["sector_deg"] or (-90, 90))
-    grid, ours, music = np.arange(*sector, 0.02), [], []
-    waves = plane_waves(len(cases[0][0]), grid, spacing)
-    for snapshots, (angle_deg,) in cases:
-        strongest = np.linalg.svd(snapshots, full_matrices=False)[0][:, 0]
-        music.append(abs(grid[np.abs(strongest.conj() @ waves).argmax()] - angle_deg))
-        ours.append(abs(estimate(snapshots, spacing, sources=1, sector_deg=sector).angles_deg[0] - angle_deg))
+@pytest.mark.parametrize(
+    ("name", "single_deg", "tracked_deg"),
+    [
+        ("line4", 0.4, 0.1),
+        ("line8", 0.06, 0.03),
+        ("dipoles16", 0.015, 0.012),
+        ("dipoles64", 0.0022, 0.002),
+        ("line16yagi", 0.08, 0.075),
+        ("sparse10", 0.008, 0.005),
+        ("circle5", 0.1, 0.09),
+        ("circle16", 0.025, 0.02),
+        ("panel8x8", 0.03, 0.016),
+        ("panel8x4vee", 0.1, 0.06),
+        ("panel4x8x2", 0.09, 0.05),
+    ],
+)
+def test_a_full_wave_array_is_learned_and_its_error_bars_hold(name, single_deg, tracked_deg):
+    single, tracked, _ = full_wave_scores(MANIFOLDS / f"{name}.npz", 25)
 
-    assert np.median(ours) < 1.15 * np.median(music)
+    for score, limit_deg in (single, single_deg), (tracked, tracked_deg):
+        assert score.rmse_deg < limit_deg
+        assert 0.5 < score.over_stated < 2.1
+        assert score.miscounted == 0
+        assert score.flagged <= 3
+
+
+@pytest.mark.parametrize(("name", "limit_deg"), [("dipoles64", 0.002), ("dipoles16", 0.01)])
+def test_strong_sources_on_dipoles_give_no_ghosts(name, limit_deg):
+    rng, array, score = np.random.default_rng(15), FullWaveArray(MANIFOLDS / f"{name}.npz"), Score()
+    for _ in range(40):
+        snapshots, truth = array.receive(rng, 2, snr_db=30)
+        assert score.add(estimate(snapshots, geometry=array.geometry), truth)
+
+    assert score.rmse_deg < limit_deg
+
+
+@pytest.mark.parametrize("name", ["powder-renew-row4", "talon-60ghz-ula6", "powder-renew-ura24", "ble-uca8-outdoor"])
+def test_measured_bearings_are_as_good_as_musics(name):
+    cases, bearings = recording(name)
+
+    music_errors_deg = np.concatenate([case.music_errors_deg() for case in cases])
+
+    assert np.median(bearings.errors_deg) < 1.15 * np.median(music_errors_deg)
+
+
+@pytest.mark.parametrize("name", ["awr2243-ula8", "powder-renew-row4", "talon-60ghz-ula6", "ble-uca8-outdoor"])
+def test_most_good_bearings_carry_no_flag(name):
+    assert recording(name)[1].trusted_when_good.mean() > 0.5
+
+
+@pytest.mark.parametrize("name", ["powder-renew-row4", "espargos-4x-ura8-csi"])
+def test_most_bad_bearings_carry_a_flag_or_an_error_bar_that_covers_them(name):
+    assert recording(name)[1].warned_when_bad.mean() > 0.5
 
 
 def test_two_reflectors_are_counted_in_one_radar_snapshot():
-    ((snapshot, angles_deg),) = recording("alabama-cascade-ula86")[1]
+    (case,) = measured_cases(RECORDINGS / "alabama-cascade-ula86")
 
-    np.testing.assert_allclose(estimate(snapshot).angles_deg, angles_deg, atol=0.1)
+    np.testing.assert_allclose(estimate(case.snapshots).angles_deg, [-7, 0], atol=0.1)
 
 
 def test_an_uncalibrated_array_indoors_is_a_poor_fit():
-    truth, cases = recording("kuleuven-ula64-nearfield")
-
-    assert all(Flag.POOR_FIT in estimate(case, truth["spacing_wavelengths"]).flags for case, _ in cases)
-
-
-@pytest.mark.parametrize(("name", "limit_deg"), [("dipoles64", 0.005), ("dipoles16", 0.1)])
-def test_simulated_dipoles_give_no_ghosts(name, limit_deg):
-    rng, errors_deg = np.random.default_rng(15), []
-    with np.load(SHARED / "manifolds" / f"{name}.npz") as model:
-        angles_deg, responses, spacing = model["angles_deg"], model["response"], float(model["spacing_wavelengths"])
-    for _ in range(40):
-        picks = [rng.choice(np.flatnonzero(np.abs(angles_deg - centre) < 22)) for centre in (-28, 28)]
-        result = estimate(receive(rng, responses[:, picks], 30, 256, [1]), spacing)
-        assert len(result.angles_deg) == 2
-        errors_deg.append(result.angles_deg - angles_deg[picks])
-
-    assert rms(errors_deg) < limit_deg
+    with np.load(RECORDINGS / "kuleuven-ula64-nearfield" / "cases.npz") as cases:
+        assert all(Flag.POOR_FIT in estimate(cases[key], spacing=0.6094).flags for key in cases)
