@@ -1,18 +1,19 @@
 """Where the references come from: one recording each, or a running service, one after another."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from doastream.clients.calibration.listening import Heard, hop_for, listen, live_blocks
 from doastream.clients.cli.display.tables import with_progress
 from doastream.clients.files.formats import open_recordings
 from doastream.clients.files.options import FileOptions
 from doastream.clients.files.recording import Recording
-from doastream.clients.transport.http import request
+from doastream.clients.transport.http import request, stream_settings
 from doastream.clients.transport.raw_feed import TappedStream, find_tap
-from doastream.service.pipeline.settings import StreamSettings
+from doastream.service.pipeline.settings import DESCRIPTION, PipelineSettings, StreamSettings, displaced_by
 from doastream.service.pipeline.settings.calibration import Calibration
 
 INJECTED = "the injected signal"
@@ -55,8 +56,13 @@ class LiveStream:
     def __init__(self, http: str, stream: str | None, keys: Path | None) -> None:
         self._http, self._keys = http, keys
         _, self.stream = find_tap(http, stream)
-        answer = request("GET", http, f"/v1/streams/{self.stream}/settings")
-        self.settings = StreamSettings.model_validate(answer["settings"])
+        self.settings = stream_settings(http, self.stream)
+
+    def settings_with(self, flags: Mapping[str, Any]) -> StreamSettings:
+        """Return its settings under these flags, which may name files."""
+        displaced = displaced_by(flags)
+        kept = {name: value for name, value in self.settings if value is not None and name not in displaced}
+        return PipelineSettings.from_tables({**kept, **flags}, {}).defaults
 
     def hear(
         self, references: Sequence[str], settings: StreamSettings, subband: str | None, seconds: float
@@ -72,8 +78,9 @@ class LiveStream:
             yield heard
 
     def load(self, calibration: Calibration, settings: StreamSettings) -> None:
-        """Apply a calibration, together with the spacing that it was made for."""
-        changes = settings.model_dump(include={"spacing", "spacing_m"}, exclude_none=True)
-        changes = {name: value for name, value in changes.items() if value != getattr(self.settings, name)}
+        """Apply a calibration, together with the array that it was made for."""
+        changes = settings.model_dump(include={*DESCRIPTION, "heading_deg", "tilt_deg"}, exclude_none=True)
+        if all(value == getattr(self.settings, name) for name, value in changes.items()):
+            changes = {}
         changes["calibration"] = calibration.model_dump(mode="json")
         request("PATCH", self._http, f"/v1/streams/{self.stream}/settings", json=changes)

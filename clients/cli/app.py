@@ -42,7 +42,7 @@ app.add_typer(bridge.app, name="bridge")
 def overview(
     context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
 ) -> None:
-    """Real-time direction of arrival for line arrays with unknown coupling. Start with `doastream demo`."""
+    """Real-time direction of arrival for antenna arrays with unknown coupling. Start with `doastream demo`."""
     if version:
         from importlib import metadata  # Slow to import.
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from doastream.clients.files.geometry import Pose
 from doastream.clients.files.recording import Recording, Segment, Segments
 from doastream.clients.files.samples import side_by_side
 
@@ -47,6 +48,7 @@ def _joined(parts: Sequence[Recording]) -> Iterator[Segment]:
             sample_rate_hz=max(each.sample_rate_hz or 0 for each in abreast) or None,
             center_frequency_hz=max(each.center_frequency_hz or 0 for each in abreast) or None,
             end=any(each.end for each in abreast),
+            pose=next((each.pose for each in abreast if each.pose != Pose()), Pose()),
             clipped=any(each.clipped for each in abreast),
         )
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from doastream.clients.files.channel_files import join_channels
-from doastream.clients.files.geometry import direction_notes
+from doastream.clients.files.geometry import position_notes
 from doastream.clients.files.options import LEAST_BARE_FREQUENCY_HZ, LEAST_BARE_RATE_HZ, FileOptions, which_unit
 from doastream.clients.files.readers.bare import read_bare
 from doastream.clients.files.readers.gnuradio_meta import is_gnuradio_meta, read_gnuradio_meta
@@ -17,6 +17,7 @@ from doastream.clients.files.recording import Recording, Segment, Segments, blam
 from doastream.clients.files.sigmf import archive
 from doastream.clients.files.sigmf import reader as sigmf
 from doastream.dsp.array import MAX_ELEMENTS, MIN_ELEMENTS
+from doastream.service.messages.header import Layout
 from doastream.service.printable import printable
 
 Reader = Callable[[Path, FileOptions, bool], list[Recording]]  # The flag: whether this is the only file.
@@ -145,12 +146,14 @@ def _completed(recording: Recording, options: FileOptions) -> Recording:
         raise ValueError(
             f"it places {len(positions_m)} elements but holds {elements}; mend it or give --ignore-geometry"
         )
-    notes = [*recording.notes, *direction_notes(positions_m)]
+    notes = [*recording.notes, *position_notes(positions_m, recording.first.pose)]
+    if options.ignore_geometry:
+        recording = replace(recording, layout=Layout(calibrated=recording.layout.calibrated))
     recording = replace(
         recording, name=printable(recording.name).replace("\n", " "), notes=notes, positions_m=positions_m
     )
-    if recording.spacing_m and not recording.center_frequency_hz:
-        raise ValueError("it states its spacing in metres, but not its frequency; give --center-frequency")
+    if recording.array.is_placed and positions_m and not recording.center_frequency_hz:
+        raise ValueError("it states its positions in metres, but not its frequency; give --center-frequency")
     return recording
 
 

@@ -7,21 +7,22 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import msgspec
 import numpy as np
 
-from doastream.clients.files.geometry import Point, line_spacing_m
+from doastream.clients.files.geometry import EXACT, ROUNDED, Point, Pose, StatedArray, stated_array
 from doastream.clients.files.sample_types import CF32, as_snapshots
 from doastream.clients.files.samples import Samples
 from doastream.service.messages.block import Block
-from doastream.service.messages.header import MAX_MAGNITUDE, check_stream_id
+from doastream.service.messages.header import MAX_MAGNITUDE, Layout, check_stream_id
 
 # Small enough to stay in the processor's cache until it is reduced, large enough to hide the cost of a call.
 BLOCK_BYTES = 1 << 20
 MIN_BLOCK_SNAPSHOTS = 4096  # A channel-major file takes a system call for each channel of each block.
 log = logging.getLogger(__name__)
+_NO_POSE, _NO_ARRAY, _NO_LAYOUT = Pose(), StatedArray(), Layout()
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Segment:
     center_frequency_hz: float | None = None
     end: bool = False  # The gap that follows is not loss.
     clipped: bool = False  # The radio says that a converter was overdriven.
+    pose: Pose = _NO_POSE
 
     @property
     def stop_index(self) -> int:
@@ -47,7 +49,7 @@ class Segment:
         samples, end = self.samples.between(start, stop), self.end and stop_index == self.stop_index
         return replace(self, samples=samples, sample_index=start_index, time_ns=self._time_ns(start), end=end)
 
-    def blocks(self, stream: str, max_snapshots: int | None = None, spacing_m: float | None = None) -> Iterator[Block]:
+    def blocks(self, stream: str, max_snapshots: int | None = None, array: StatedArray = _NO_ARRAY) -> Iterator[Block]:
         step = max(BLOCK_BYTES // (self.samples.elements * CF32.itemsize), MIN_BLOCK_SNAPSHOTS)
         step += 8  # Channels that lie a power of two apart evict each other from the cache while they are interleaved.
         step = min(step, max_snapshots or step)
@@ -59,7 +61,8 @@ class Segment:
                 self.sample_index + start,
                 sample_rate_hz=self.sample_rate_hz,
                 center_frequency_hz=self.center_frequency_hz,
-                spacing_m=spacing_m,
+                spacing_m=array.spacing_m,
+                layout=array.layout,
                 time_ns=self._time_ns(start),
                 end=self.end and stop == self.samples.snapshots,
                 full_scale=self.samples.full_scale,
@@ -92,6 +95,7 @@ class Recording:
     positions_m: Sequence[Point | None] = ()  # Of the elements, if the file states them.
     first_element: int | None = None  # Where its channels belong in a larger array, if the file says.
     from_service: bool = False  # `record` wrote it, so even a very low rate or frequency is in hertz.
+    layout: Layout = _NO_LAYOUT  # What else the file says of the array.
 
     @cached_property
     def first(self) -> Segment:
@@ -115,9 +119,19 @@ class Recording:
     def center_frequency_hz(self) -> float | None:
         return self.first.center_frequency_hz
 
+    @cached_property
+    def array(self) -> StatedArray:
+        return self._array_at(self.first.pose)
+
     @property
     def spacing_m(self) -> float | None:
-        return line_spacing_m(self.positions_m)
+        return self.array.spacing_m
+
+    def _array_at(self, pose: Pose) -> StatedArray:
+        try:
+            return stated_array(self.positions_m, pose, self.layout, EXACT if self.from_service else ROUNDED)
+        except ValueError as error:
+            raise ValueError(f"its positions make no array ({error}); mend them or give --ignore-geometry") from None
 
     @property
     def summary(self) -> str:
@@ -127,16 +141,19 @@ class Recording:
             facts.append(f"{self.sample_rate_hz / 1e6:g} MS/s")
         if self.center_frequency_hz:
             facts.append(f"{self.center_frequency_hz / 1e6:g} MHz")
-        if self.spacing_m:
-            facts.append(f"{abs(self.spacing_m):g} m apart" + ", numbered from the left" * (self.spacing_m < 0))
+        facts += self.array.facts
         return "\n".join(f"{self.name}: {line}" for line in (f"{self.form}; {', '.join(facts)}", *self.notes))
 
     def blocks(self, max_snapshots: int | None = None, *, stream: str = "file") -> Iterator[Block]:
         """Yield the samples in order. Each block owns its memory, and the last has `end` set."""
         check_stream_id(stream)
         with blamed_on(self.name):
-            segments, spacing_m = _ended(self.segments), self.spacing_m
-            blocks = (block for segment in segments for block in segment.blocks(stream, max_snapshots, spacing_m))
+            array_at = lru_cache(1)(self._array_at)
+            blocks = (
+                block
+                for each in _ended(self.segments)
+                for block in each.blocks(stream, max_snapshots, array_at(each.pose))
+            )
             yield from with_gaps_for_nan(blocks, self.name)
 
 

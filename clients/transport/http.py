@@ -1,11 +1,14 @@
 """Asks a running service over HTTP."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import httpx
 
 from doastream.service.addresses import reachable
+
+if TYPE_CHECKING:
+    from doastream.service.pipeline.settings import StreamSettings
 
 PATIENCE_S = 15
 
@@ -32,3 +35,9 @@ def request(method: str, address: str, path: str, *, json: object = None) -> Any
     if isinstance(detail, list):
         detail = "; ".join(f"{'.'.join(map(str, problem['loc'][1:]))}: {problem['msg']}" for problem in detail)
     raise ValueError(detail.removeprefix(": "))
+
+
+def stream_settings(address: str, stream: str) -> "StreamSettings":
+    from doastream.service.pipeline.settings import StreamSettings  # Slow to import, and `status` has no need of it.
+
+    return StreamSettings.model_validate(request("GET", address, f"/v1/streams/{stream}/settings")["settings"])

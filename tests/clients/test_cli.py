@@ -32,7 +32,7 @@ def test_each_command_has_help(command):
     [
         ("estimat", "No such command"),
         ("estimate", "Missing argument"),
-        ("estimate x.npy --spacing half", "--spacing"),
+        ("estimate x.npy --spacing half", "spacing: expected a number"),
         ("estimate x.npy --spacing -1", "spacing"),
         ("estimate x.npy --spacing 0.5 --sector -180 180", "-90 to 90"),
         ("estimate x.npy --json --csv", "not both"),

@@ -123,7 +123,7 @@ def test_the_spatial_extension_orders_phases_and_spaces_the_files(tmp_path):
     assert (recording.spacing_m, recording.notes) == (pytest.approx(0.04), [])
 
 
-def test_geometry_is_used_only_for_a_uniform_line_at_a_known_frequency(tmp_path):
+def test_geometry_needs_a_frequency_and_positions_that_make_an_array(tmp_path):
     def placed(geometry):
         return write_sigmf(
             tmp_path / "x", X.T, channels=4, captures=[{**AT_START, "spatial:element_geometry": geometry}]
@@ -133,9 +133,10 @@ def test_geometry_is_used_only_for_a_uniform_line_at_a_known_frequency(tmp_path)
         opened(placed(line(0, 1, 2, 3)))
     assert "numbered from the left" in opened(placed(line(3, 2, 1, 0)), center_frequency_hz=1e8).summary
     assert opened(placed([{"unknown": True}] * 4)).spacing_m is None
-    with pytest.raises(ValueError, match=r"not evenly spaced.*--ignore-geometry"):
-        opened(placed(line(0, 1, 2, 4)))
-    assert opened(placed(line(0, 1, 2, 4)), ignore_geometry=True).spacing_m is None
+    with pytest.raises(ValueError, match=r"same place.*--ignore-geometry"):
+        opened(placed(line(0, 1, 1, 4)))
+    assert "placed within 0 × 4 × 0 m" in opened(placed(line(0, 1, 2, 4)), center_frequency_hz=1e8).summary
+    assert opened(placed(line(0, 1, 2, 4)), ignore_geometry=True).array == (None, None)
 
 
 @pytest.mark.parametrize("direction", [1, -1])
@@ -174,7 +175,7 @@ def test_metadata_saved_by_a_windows_editor(tmp_path, encoding):
         ({"datatype": "cf32"}, "'cf32' is not a sample type"),
         ({"captures": [{"core:sample_start": 9}, AT_START]}, "not sorted"),
         ({"captures": [{**AT_START, "core:datetime": "01/02/2024"}]}, "captures 0 core:datetime"),
-        ({"doastream__v": 2}, "doastream:v"),
+        ({"doastream__v": 3}, "doastream:v"),
     ],
 )
 def test_bad_metadata_names_its_cause(tmp_path, fields, cause):

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from doastream.clients.cli.options import Http, Keys, with_option_groups
-from doastream.clients.cli.stream_options import SPACING_ASSUMED, Spacing, SpacingM, Taps, settings_from
+from doastream.clients.cli.stream_options import ArrayOptions, Taps, assumption, settings_from
 from doastream.clients.files.options import FileOptions
 from doastream.service.addresses import HTTP
 
@@ -20,13 +20,18 @@ MAX_REFERENCES = 64
 @with_option_groups
 def calibrate(
     context: Context,
+    array: ArrayOptions,
     reading: FileOptions,
     files: Annotated[
         list[Path] | None, Argument(metavar="[FILE]...", help="A recording of each reference; else the live stream.")
     ] = None,
     injected: Annotated[bool, Option("--injected", help="One signal is fed to every channel alike.")] = False,
     angles_deg: Annotated[
-        list[float] | None, Option("--angle", min=-90, max=90, metavar="DEG", help="A source's angle; repeat for each.")
+        list[float] | None,
+        Option("--angle", min=-360, max=360, metavar="DEG", help="A source's angle; repeat for each."),
+    ] = None,
+    elevations_deg: Annotated[
+        list[float] | None, Option("--elevation", min=-90, max=90, metavar="DEG", help="Once or for each; else 0.")
     ] = None,
     ranges_m: Annotated[
         list[float] | None, Option("--range", min=0, metavar="METRES", help="Their range, once or for each; else far.")
@@ -39,8 +44,6 @@ def calibrate(
     ] = None,
     force: Annotated[bool, Option("--force", help="Replace that file if it exists.")] = False,
     subband: Annotated[str | None, Option(metavar="NAME", help="Listen to this sub-band of the settings.")] = None,
-    spacing: Spacing = None,
-    spacing_m: SpacingM = None,
     taps: Taps = None,
     config: Annotated[Path | None, Option(metavar="FILE", help="For recordings: the service's TOML file.")] = None,
     stream: Annotated[str | None, Option(metavar="ID", help="The live stream, or a table of that file.")] = None,
@@ -49,7 +52,7 @@ def calibrate(
     keys: Keys = None,
 ) -> None:
     """Measure each channel's gain and phase, or check the array against a known source."""
-    places = _places(angles_deg or [], ranges_m or [math.inf])
+    places = _places(angles_deg or [], elevations_deg or [0.0], ranges_m or [math.inf])
     _check_request(injected + len(places), injected, update, check)
     typed = list(context.params)  # In the order of the command line.
     if files and injected and places and typed.index("angles_deg") < typed.index("injected"):
@@ -66,13 +69,13 @@ def calibrate(
     from doastream.clients.calibration.places import Place
     from doastream.service.pipeline.settings.calibration import Calibration
 
-    references = [sources.INJECTED] * injected + [f"the source at {angle:+g}°" for angle, _ in places]
+    references = [sources.INJECTED] * injected + [f"the source at {Place(*place)}" for place in places]
     # A live stream, or a service's file, is checked with the calibration that it has.
     checks_file = check and (file or (files and not config and path.exists()))
     old = Calibration.load(path) if update or checks_file else None
     if checks_file:
         print(f"Checking with {path}.", file=sys.stderr)
-    flags = {"spacing": spacing, "spacing_m": spacing_m, "taps": taps, "calibration": old}
+    flags = {**array.given, "taps": taps, "calibration": old}
     flags = {name: value for name, value in flags.items() if value is not None}
     if files:
         live, settings = None, settings_from(config, stream, flags)
@@ -81,17 +84,17 @@ def calibrate(
         raise ValueError("--config is for recordings; a live stream is calibrated with the settings that it has")
     else:
         live = sources.LiveStream(http, stream, keys)
-        heard = list(live.hear(references, live.settings.patched(flags), subband, seconds))
+        heard = list(live.hear(references, live.settings_with(flags), subband, seconds))
     for note in (note for each in heard for note in each.notes):
         print(note, file=sys.stderr)
     if places and heard[-1].uncalibrated.settings.spacing_assumed:
-        print(SPACING_ASSUMED, file=sys.stderr)
+        print(assumption(heard[-1].settings), file=sys.stderr)
     if check:
-        print(checking.check(heard[0], Place(places[0][0])))
+        print(checking.check(heard[0], Place(*places[0])))
         return
 
     name = f"{path.stem[:100]} {datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
-    placed = [(each, Place(place[0], 0, place[1])) for each, place in zip(heard[injected:], places, strict=True)]
+    placed = [(each, Place(*place)) for each, place in zip(heard[injected:], places, strict=True)]
     if old:
         calibration, notes = making.update(name, old, heard[0], placed[0][1] if placed else None)
     else:
@@ -105,12 +108,17 @@ def calibrate(
         print(f'To use it, give `estimate` --calibration, or put calibration = "{path.as_posix()}" in the TOML file.')
 
 
-def _places(angles_deg: list[float], ranges_m: list[float]) -> list[tuple[float, float]]:
-    if any(map(math.isnan, angles_deg + ranges_m)):
-        raise ValueError("--angle and --range take numbers")
-    if len(ranges_m) not in (1, len(angles_deg)):
-        raise ValueError(f"give --range once, or once for each of the {len(angles_deg)} angles")
-    return list(zip(angles_deg, ranges_m * len(angles_deg), strict=False))
+def _places(
+    angles_deg: list[float], elevations_deg: list[float], ranges_m: list[float]
+) -> list[tuple[float, float, float]]:
+    if any(map(math.isnan, angles_deg + elevations_deg + ranges_m)):
+        raise ValueError("--angle, --elevation and --range take numbers")
+    count = len(angles_deg)
+    for flag, values in ("elevation", elevations_deg), ("range", ranges_m):
+        if len(values) not in (1, count):
+            raise ValueError(f"give --{flag} once, or once for each of the {count} angles")
+    azimuths_deg = [math.remainder(angle_deg, 360) for angle_deg in angles_deg]
+    return list(zip(azimuths_deg, elevations_deg * count, ranges_m * count, strict=False))
 
 
 def _check_request(references: int, injected: bool, update: bool, check: bool) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from doastream.clients.cli.options import OutputOptions, with_option_groups
-from doastream.clients.cli.stream_options import SPACING_ASSUMED, StreamOptions, settings_from
+from doastream.clients.cli.stream_options import StreamOptions, assumption, settings_from
 from doastream.clients.files.options import FileOptions, Files
 
 RIVALS = "imbsbl-grid, bsbl, rosbl, sbac, mfocuss, omp, music, root-music, esprit, pcsbl"
@@ -50,8 +50,19 @@ def estimate(
     with open_log(writing.output, writing.form) as log:
         for run, done in zip(runs, from_cluster, strict=True):
             print(run.recording.summary, file=sys.stderr)
-            if run.settings.spacing_assumed and not run.recording.spacing_m:
-                print(SPACING_ASSUMED, file=sys.stderr)
+            stated = run.recording.array
+            if run.settings.spacing_assumed and not stated.is_placed:
+                print(assumption(run.settings), file=sys.stderr)
+            if (
+                stated.is_placed
+                and not stated.spacing_m
+                and (run.settings.spacing or run.settings.spacing_m)
+                and not run.settings.array
+            ):
+                print(
+                    "Its positions count, and not the spacing; --array or --ignore-geometry overrules them.",
+                    file=sys.stderr,
+                )
             if (describing.window or describing.hop) and (rate_hz := run.recording.sample_rate_hz):
                 window = run.settings.hop_snapshots(rate_hz) * run.settings.window_hops
                 print(

@@ -6,18 +6,20 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from doastream.clients.cli.options import Http, Keys, SendOptions, with_option_groups
+from doastream.clients.cli.stream_options import ArrayOptions
 from doastream.clients.files.options import FileOptions, Files
 from doastream.service.addresses import HTTP
 
 if TYPE_CHECKING:
     from doastream.clients.files.sigmf.writer import SigmfWriter
+    from doastream.clients.transport.describing import Describer
     from doastream.clients.transport.raw_feed import TappedStream
 
 
@@ -32,7 +34,7 @@ def record(
     """Save a stream's raw samples as SigMF, with their gaps and times, until Ctrl-C."""
     from doastream.clients.cli.display.tables import with_progress
     from doastream.clients.files.sigmf.writer import SigmfWriter
-    from doastream.clients.transport.raw_feed import TappedStream
+    from doastream.clients.transport.raw_feed import TappedStream, find_tap
     from doastream.service.messages.block import Block
 
     if seconds is not None and math.isnan(seconds):
@@ -44,6 +46,8 @@ def record(
         stop_at = 0.0
 
     writer = SigmfWriter(name)
+    _, stream = find_tap(http, stream)
+    writer.describer = _describer(http, stream)
     with closing(TappedStream(http, stream, keys)) as tapped:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)
@@ -69,6 +73,26 @@ def record(
         raise ValueError(f"no samples of {tapped.stream} arrived, so nothing was written; see `doastream status`")
 
 
+def _describer(http: str, stream: str) -> "Describer":
+    """Ask the service how it has the stream's array, and say what of its settings a recording cannot hold."""
+    from doastream.clients.transport.describing import Describer
+    from doastream.clients.transport.http import request, stream_settings
+    from doastream.dsp.array import SPEED_OF_LIGHT_M_PER_S
+    from doastream.dsp.geometry import Geometry
+
+    settings, meant_hz = stream_settings(http, stream), None
+    if needed := [name for name in ("calibration", "invert_iq", "channels") if getattr(settings, name)]:
+        print(f"The samples stay raw, so replay them with the stream's {' and '.join(needed)}.", file=sys.stderr)
+    if settings.spacing or settings.positions_wavelengths:  # They are meant at the first tuning, which may be past.
+        with suppress(ValueError, OSError):  # The stream has not begun.
+            now = request("GET", http, f"/v1/streams/{stream}/array")
+            if now["wavelength_m"] and now["described_by"] == "settings":
+                geometry = Geometry(now["positions_wavelengths"], now["polarisations"])
+                meant_m = now["wavelength_m"] * geometry.aperture / settings.geometry(geometry.elements).aperture
+                meant_hz = SPEED_OF_LIGHT_M_PER_S / meant_m
+    return Describer(settings, meant_hz)
+
+
 def _account(writer: "SigmfWriter", tapped: "TappedStream") -> Iterator[str]:
     """Say what was written, and all that is known to be missing from it."""
     if not (paths := writer.written):
@@ -86,6 +110,7 @@ def _account(writer: "SigmfWriter", tapped: "TappedStream") -> Iterator[str]:
 @with_option_groups
 def replay(
     files: Files,
+    array: ArrayOptions,
     sending: SendOptions,
     reading: FileOptions,
     stream: Annotated[str, Option(metavar="ID", help="The stream's id.")] = "replay",
@@ -96,11 +121,14 @@ def replay(
     from doastream.clients.files.formats import open_recordings
     from doastream.clients.transport.pacing import block_snapshots, paced
 
-    recordings = open_recordings(files, reading)
+    recordings, describe = open_recordings(files, reading), array.describing()
     for recording in recordings:
         print(recording.summary, file=sys.stderr)
-    if not all(recording.spacing_m for recording in recordings):
-        print("No spacing is stated here, so the service uses its own, or assumes 0.5 wavelengths.", file=sys.stderr)
+    if not (array.is_sized or all(recording.array.is_placed for recording in recordings)):
+        print(
+            "No spacing is stated here, so the service uses its own, or assumes a line at 0.5 wavelengths.",
+            file=sys.stderr,
+        )
 
     total = sum(recording.snapshots for recording in recordings)
     blocks = (
@@ -110,5 +138,5 @@ def replay(
     )
     with sending.sender(stream) as sender:
         for block in with_progress(paced(blocks, sending.speed), None if loop else total):
-            sender.send_block(block)
+            sender.send_block(describe(block))
     print(f"Sent {total:,} snapshots to {sending.to} as stream {stream}.", file=sys.stderr)

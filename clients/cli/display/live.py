@@ -10,12 +10,13 @@ from rich.text import Text
 
 from doastream.clients.cli.display.tables import (
     NO_SOURCE,
+    Rows,
     coupling_words,
+    doubted_sources,
     flag_words,
     plain_console,
     source_cells,
     spacing_words,
-    table_of,
 )
 from doastream.service.messages.estimate import EstimateMessage
 
@@ -59,7 +60,8 @@ def estimate_view(estimate: EstimateMessage, more_cells: Sequence[Mapping[str, s
     left_out = [f"Channels left out: {estimate.excluded_channels}"] * bool(estimate.excluded_channels)
     return Group(
         Text(heading, "bold"),
-        table_of(rows) if rows else NO_SOURCE,
+        Rows(rows) if rows else NO_SOURCE,
+        *doubted_sources(estimate.sources),
         coupling_words(estimate),
         *left_out,
         *(Text(flag_words(flag), "yellow") for flag in estimate.flags),

@@ -13,17 +13,24 @@ try:
 except ImportError as error:
     raise ImportError("--plot needs the plot extra: pip install matplotlib") from error
 
+from doastream.clients.cli.display.tables import spacing_words
+from doastream.dsp.array import Real
 from doastream.service.messages.diagnostics import SpectrumReport
-from doastream.service.messages.estimate import Coupling, EstimateMessage
+from doastream.service.messages.estimate import ArrayShape, Coupling, EstimateMessage
 from doastream.service.pipeline.follower import Follower
 from doastream.service.pipeline.settings import NOMINAL_RATE_HZ
 
 SUFFIXES = (".png", ".svg", ".pdf")
-STREAM_INCHES = (11, 6.4)
+WIDTH_INCHES, ROW_INCHES = 11, 3.2
 MOST_STREAMS = 12
 MOST_LABELLED_TRACKS = 10
 MOST_COUPLINGS = 2000
-ANGLE_LABEL = "Angle from broadside (degrees)"
+ANGLE_LABEL, AZIMUTH_LABEL, ELEVATION_LABEL = (
+    "Angle from broadside (degrees)",
+    "Azimuth (degrees)",
+    "Elevation (degrees)",
+)
+TIME, ANGLE, ELEVATION, FLAGGED = range(4)  # The numbers kept of each measurement.
 
 
 class Plot:
@@ -45,10 +52,13 @@ class Plot:
 
     def figure(self) -> Figure:
         drawn = list(self._streams.values())[:MOST_STREAMS]
-        figure = Figure(figsize=(STREAM_INCHES[0], STREAM_INCHES[1] * len(drawn)), dpi=120, layout="constrained")
+        rows = [stream.rows for stream in drawn]
+        figure = Figure(figsize=(WIDTH_INCHES, ROW_INCHES * sum(rows)), dpi=120, layout="constrained")
         if len(drawn) < len(self._streams):
             figure.suptitle(f"The first {len(drawn)} of {len(self._streams)} streams")
-        for stream, place in zip(drawn, figure.subfigures(len(drawn), squeeze=False).flat, strict=True):
+        for stream, place in zip(
+            drawn, figure.subfigures(len(drawn), squeeze=False, height_ratios=rows).flat, strict=True
+        ):
             stream.draw(place)
         return figure
 
@@ -61,15 +71,22 @@ class StreamPlot:
         self._first = self._last = self._fullest = first
         self._windows = self._fullest_at = 0
         self._spectrum: SpectrumReport | None = None
-        self._tracks: defaultdict[int | None, array[float]] = defaultdict(lambda: array("d"))  # Time, angle, time...
+        self._tracks: defaultdict[int | None, array[float]] = defaultdict(lambda: array("d"))
         self._couplings: list[tuple[float, Coupling]] = []
         self._coupling_stride = 1
         self._flags: set[str] = set()
+        self._has_elevations = False
+
+    @property
+    def rows(self) -> int:
+        return 3 if self._has_elevations else 2
 
     def add(self, estimate: EstimateMessage, follower: Follower) -> None:
         time_s = self._time_s(estimate)
         for source in estimate.sources:
-            self._tracks[source.track_id].extend((time_s, source.angle_deg))
+            elevation_deg = np.nan if source.elevation_deg is None else source.elevation_deg
+            self._tracks[source.track_id].extend((time_s, source.angle_deg, elevation_deg, bool(source.flags)))
+            self._has_elevations |= source.elevation_deg is not None
         if self._windows % self._coupling_stride == 0:
             self._couplings.append((time_s, estimate.coupling))
             if len(self._couplings) > MOST_COUPLINGS:
@@ -86,13 +103,14 @@ class StreamPlot:
     def draw(self, place: SubFigure) -> None:
         last = self._last
         facts = [f"{self._windows:,} window{'s' * (self._windows > 1)}"]
-        facts.append(f"spacing {last.spacing_wavelengths:.3g} wavelengths{' (assumed)' * last.spacing_assumed}")
+        facts.append(spacing_words(last))
         if self._flags:
             facts.append(f"flags: {' '.join(sorted(self._flags))}")
         place.suptitle(f"{last.stream}: {', '.join(facts)}", fontweight="bold", parse_math=False, wrap=True)
-        panels = self._draw_spectrum, self._draw_tracks, self._draw_taps, self._draw_tap_history
+        sky = [self._draw_sky, self._draw_elevations] if self._has_elevations else []
+        panels = self._draw_spectrum, self._draw_tracks, *sky, self._draw_taps, self._draw_tap_history
         for number, panel in enumerate(panels, 1):
-            axes = place.add_subplot(2, 2, number)
+            axes = place.add_subplot(self.rows, 2, number)
             axes.grid(color="0.92")
             axes.set_axisbelow(True)
             axes.spines[["top", "right"]].set_visible(False)
@@ -112,41 +130,78 @@ class StreamPlot:
     def _draw_spectrum(self, axes: Axes) -> None:
         when = f"at {self._time_s(self._fullest):.3g} s"
         if spectrum := self._spectrum:
-            axes.plot(spectrum.angles_deg, spectrum.power_db, color="0.35", linewidth=0.9)
+            angles_deg = np.array(spectrum.angles_deg)
+            angles_deg -= 360 * np.round(angles_deg / 360)  # A sector may run past the rear.
+            order = np.argsort(angles_deg)
+            curve = angles_deg[order], np.array(spectrum.power_db)[order]
+            axes.plot(*curve, color="0.35", linewidth=0.9)
             axes.set(title=f"Spectrum {when}", ylabel="Power over the noise (dB)")
         else:
             axes.set(title=f"Sources {when} (no spectrum with --method or Dask)", ylabel="SNR (dB)")
         for source in self._fullest.sources:
-            level_db = (
-                np.interp(source.angle_deg, spectrum.angles_deg, spectrum.power_db) if spectrum else source.snr_db
-            )
+            level_db = np.interp(source.angle_deg, *curve) if spectrum else source.snr_db
             axes.errorbar(source.angle_deg, level_db, xerr=source.std_deg, fmt="o", color=_colour(source.track_id))
             _label(axes, f"{source.angle_deg:+.2f}°", source.angle_deg, float(level_db), ha="center")
         axes.margins(y=0.15)
-        axes.set(xlabel=ANGLE_LABEL, xlim=(-90, 90), xticks=range(-90, 91, 30))
+        self._angle_axis(axes)
+
+    @property
+    def _angle_label(self) -> str:
+        return ANGLE_LABEL if self._last.array_shape == ArrayShape.LINE else AZIMUTH_LABEL
+
+    @property
+    def _reach_deg(self) -> int:
+        """How far the angles may lie from broadside. A panel that does not face x may see past 90° too."""
+        widest_deg = max((np.abs(_table(points)[:, ANGLE]).max() for points in self._tracks.values()), default=0)
+        return 180 if self._last.array_shape in (ArrayShape.LEVEL, ArrayShape.SOLID) or widest_deg > 90 else 90
+
+    def _angle_axis(self, axes: Axes) -> None:
+        reach = self._reach_deg
+        axes.set(xlabel=self._angle_label, xlim=(-reach, reach), xticks=range(-reach, reach + 1, reach // 3))
 
     def _draw_tracks(self, axes: Axes) -> None:
-        longest = sorted(self._tracks, key=lambda track: -len(self._tracks[track]))
-        # A noisy recording may hold thousands of short tracks, and a line for each would take minutes.
-        rest = array("d")
-        for rank, track in enumerate(longest):
-            if track is None or rank >= MOST_LABELLED_TRACKS:
-                rest.extend(self._tracks[track])
-            else:
-                self._dots(axes, self._tracks[track], _colour(track))
-                _label(axes, f"#{track}", *self._tracks[track][-2:], ha="right")
-        self._dots(axes, rest, _colour(None))
-        if not longest:
+        self._draw_against_time(axes, ANGLE, self._reach_deg)
+        axes.set(title="Tracks", ylabel=self._angle_label)
+
+    def _draw_elevations(self, axes: Axes) -> None:
+        self._draw_against_time(axes, ELEVATION, 90)
+        axes.set(title="Tracks in elevation", ylabel=ELEVATION_LABEL)
+
+    def _draw_sky(self, axes: Axes) -> None:
+        self._draw_measurements(axes, ANGLE, ELEVATION)
+        self._angle_axis(axes)
+        axes.set(
+            title="The sky, as the array sees it", ylabel=ELEVATION_LABEL, ylim=(-90, 90), yticks=range(-90, 91, 30)
+        )
+
+    def _draw_against_time(self, axes: Axes, column: int, reach_deg: int) -> None:
+        self._draw_measurements(axes, TIME, column)
+        if not self._tracks:
             axes.text(0.5, 0.6, "No source above the noise", ha="center", transform=axes.transAxes)
-        low_deg, high_deg = axes.get_ylim() if longest else (-90, 90)
+        low_deg, high_deg = axes.get_ylim() if self._tracks else (-reach_deg, reach_deg)
         axes.update_datalim([(0, low_deg), (self._time_s(self._last), high_deg)])
         axes.autoscale_view()
-        axes.set(title="Tracks", xlabel=self._time_label, ylabel=ANGLE_LABEL)
-        axes.set_ylim(max(low_deg - 5, -90), min(high_deg + 5, 90))
+        axes.set(xlabel=self._time_label, ylim=(max(low_deg - 5, -reach_deg), min(high_deg + 5, reach_deg)))
 
-    def _dots(self, axes: Axes, points: "array[float]", colour: str) -> None:
+    def _draw_measurements(self, axes: Axes, across: int, up: int) -> None:
+        """Draw each track in its colour, as dots, or as crosses where its source was flagged."""
+        longest = sorted(self._tracks, key=lambda track: -len(self._tracks[track]))
+        labelled = [track for track in longest[:MOST_LABELLED_TRACKS] if track is not None]
+        # A noisy recording may hold thousands of short tracks, and a line for each would take minutes.
+        rest = array("d")
+        for track in self._tracks.keys() - set(labelled):
+            rest.extend(self._tracks[track])
+        tables = [*((track, _table(self._tracks[track])) for track in labelled), (None, _table(rest))]
         size = 3 if self._windows > 50 else 8
-        axes.plot(points[::2], points[1::2], ".", color=colour, markersize=size, rasterized=True)
+        for flagged, marker in enumerate(".x"):
+            for track, table in tables:
+                points = table[table[:, FLAGGED] == flagged]
+                axes.plot(*points[:, [across, up]].T, marker, color=_colour(track), markersize=size, rasterized=True)
+        for track, table in tables[:-1]:
+            if len(known := table[np.isfinite(table[:, up])]):
+                _label(axes, f"#{track}", known[-1, across], known[-1, up], ha="right")
+        if any(table[:, FLAGGED].any() for _, table in tables):
+            axes.set_title("× flagged", loc="right", fontsize=9)
 
     def _draw_taps(self, axes: Axes) -> None:
         coupling = self._last.coupling
@@ -157,7 +212,9 @@ class StreamPlot:
             _label(axes, f"{np.degrees(np.angle(tap)):+.0f}°", lag, abs(tap) + std, ha="center")
         if len(taps) == 1:
             axes.text(0.5, 0.5, "No coupling", ha="center", transform=axes.transAxes)
-        axes.set(title="Coupling at the end, with each tap's phase", xlabel="Elements apart", ylabel="Magnitude")
+        axes.set(
+            title="Coupling at the end, with each tap's phase", xlabel="Neighbour, from the nearest", ylabel="Magnitude"
+        )
         axes.set(xticks=range(1, len(taps)), xlim=(0.5, max(len(taps), 2) - 0.5))
         axes.set_ylim(0, 1.2 * axes.get_ylim()[1])
 
@@ -170,6 +227,10 @@ class StreamPlot:
             _label(axes, f"c{lag}", times_s[-1], sizes[-1], ha="right")
         axes.set(title="Coupling against time", xlabel=self._time_label, ylabel="Magnitude")
         axes.set_ylim(0, 1.2 * axes.get_ylim()[1])
+
+
+def _table(numbers: "array[float]") -> Real:
+    return np.array(numbers).reshape(-1, FLAGGED + 1)
 
 
 def _merit(estimate: EstimateMessage) -> tuple[int, int]:

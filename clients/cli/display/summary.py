@@ -1,18 +1,19 @@
 """What a whole recording held, gathered in memory that grows with its tracks and not with its length."""
 
+import math
 from collections import Counter
-from dataclasses import dataclass
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
 from doastream.clients.cli.display.tables import (
     NO_SOURCE,
+    Rows,
     coupling_words,
+    doubted_sources,
     flag_words,
     source_cells,
     spacing_words,
-    table_of,
 )
 from doastream.dsp.flags import Flag
 from doastream.service.messages.estimate import EstimateMessage, Source
@@ -20,29 +21,33 @@ from doastream.service.messages.estimate import EstimateMessage, Source
 MOST_ROWS = 20
 
 
-@dataclass
 class TrackSummary:
-    surest: Source  # The measurement with the least deviation.
-    lowest_deg: float
-    highest_deg: float
-    windows: int = 0
+    def __init__(self, first: Source) -> None:
+        self.surest = first  # The measurement with the least deviation, among those with no flag if there are any.
+        self.windows = 0
+        self._newest_deg = self._lowest_deg = self._highest_deg = first.angle_deg  # These run on past ±180°.
 
     def add(self, source: Source) -> None:
         self.windows += 1
-        self.lowest_deg = min(self.lowest_deg, source.angle_deg)
-        self.highest_deg = max(self.highest_deg, source.angle_deg)
-        if source.std_deg <= self.surest.std_deg:
+        self._newest_deg += math.remainder(source.angle_deg - self._newest_deg, 360)
+        self._lowest_deg = min(self._lowest_deg, self._newest_deg)
+        self._highest_deg = max(self._highest_deg, self._newest_deg)
+        if (bool(source.flags), source.std_deg) <= (bool(self.surest.flags), self.surest.std_deg):
             self.surest = source
 
     def cells(self) -> dict[str, str]:
-        span = f"{self.lowest_deg:+.2f} to {self.highest_deg:+.2f}" if self.windows > 1 else ""
-        return source_cells(self.surest) | {"span (deg)": span, "windows": str(self.windows)}
+        span = " to ".join(f"{math.remainder(end, 360):+.2f}" for end in (self._lowest_deg, self._highest_deg))
+        span = "all round" if self._highest_deg - self._lowest_deg >= 360 else span
+        return source_cells(self.surest) | {
+            "span (deg)": span if self.windows > 1 else "",
+            "windows": str(self.windows),
+        }
 
 
 class StreamSummary:
     def __init__(self, first: EstimateMessage) -> None:
         self._last, self._windows = first, 0
-        self._tracks: dict[tuple[int | None, int], TrackSummary] = {}
+        self._tracks: dict[tuple[int, ...], TrackSummary] = {}
         self._flags: Counter[Flag] = Counter()
         self._excluded_channels: set[int] = set()
 
@@ -53,16 +58,19 @@ class StreamSummary:
         self._excluded_channels.update(estimate.excluded_channels)
         for source in estimate.sources:
             # Sources that have no track are gathered by the degree.
-            key = (source.track_id, round(source.angle_deg) if source.track_id is None else 0)
-            self._tracks.setdefault(key, TrackSummary(source, source.angle_deg, source.angle_deg)).add(source)
+            place = round(source.angle_deg), round(source.elevation_deg or 0)
+            key = place if source.track_id is None else (source.track_id,)
+            self._tracks.setdefault(key, TrackSummary(source)).add(source)
 
     def __rich__(self) -> Group:
         longest = sorted(self._tracks.values(), key=lambda track: -track.windows)[:MOST_ROWS]
-        rows = [track.cells() for track in sorted(longest, key=lambda track: track.surest.angle_deg)]
+        longest.sort(key=lambda track: track.surest.angle_deg)
+        rows = [track.cells() for track in longest]
         windows = f"{self._windows:,} window{'s' * (self._windows > 1)}"
         parts: list[RenderableType] = [
             Text(f"{self._last.stream}: {windows}, {spacing_words(self._last)}", "bold"),
-            table_of(rows) if rows else NO_SOURCE,
+            Rows(rows) if rows else NO_SOURCE,
+            *doubted_sources([track.surest for track in longest]),
         ]
         if len(self._tracks) > MOST_ROWS:
             parts.append(f"{len(self._tracks) - MOST_ROWS:,} shorter tracks are not shown.")

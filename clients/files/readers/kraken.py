@@ -10,11 +10,12 @@ from doastream.clients.files.region import COPY_BYTES, Region
 from doastream.clients.files.sample_types import SampleType
 from doastream.clients.files.samples import Samples, stored
 from doastream.clients.files.timeline import UNIX_TIMES_NS, positive
+from doastream.service.messages.header import Layout
 
 HEADER_BYTES = 1024
 MAX_CHANNELS = 32  # The header has room for no more gains.
 MAX_PAYLOAD_BYTES = 1 << 30
-LINE_ONLY = "the antennas must stand in a straight line; Kraken's usual circle gives wrong bearings"
+UNSTATED_ARRAY = "a Kraken does not state its array; for its usual circle, give --array circle and --radius-m"
 SYNC_WORD = bytes.fromhex("5ab9f72b")
 
 _FIELDS = struct.Struct("<4xI20xI8xQ8xQI4xQ4xI12xII128xII4xI")  # Those of `Frame`, in its order.
@@ -80,7 +81,7 @@ class Frame:
 
 def read_iqf(paths: Sequence[Path]) -> Recording:
     """Read the frames of these files, one after another."""
-    segments, notes, skipped = list[Segment](), [LINE_ONLY], 0
+    segments, notes, skipped = list[Segment](), [UNSTATED_ARRAY], 0
     clipped_channels, dropped, last_number = set[int](), 0, None
     for path in paths:
         region = Region.of_file(path)
@@ -117,7 +118,7 @@ def read_iqf(paths: Sequence[Path]) -> Recording:
     if clipped_channels:
         notes.append(f"channels {sorted(clipped_channels)} clip in some frames; lower the Kraken's gain")
     name = paths[0].name if len(paths) == 1 else f"{paths[0].name} to {paths[-1].name}"
-    return Recording(name, "KrakenSDR frames", segments, notes)
+    return Recording(name, "KrakenSDR frames", segments, notes, layout=Layout(calibrated=True))
 
 
 def _after_padding(region: Region) -> Region:

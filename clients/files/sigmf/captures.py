@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
+from doastream.clients.files.geometry import Pose
 from doastream.clients.files.recording import Segment, Segments, cut_short
 from doastream.clients.files.region import Region
 from doastream.clients.files.sample_types import SampleType
 from doastream.clients.files.samples import interleaved, scaled
-from doastream.clients.files.sigmf.metadata import Capture, Metadata, Position
+from doastream.clients.files.sigmf.metadata import Capture, ElementGeometry, Metadata
 from doastream.clients.files.timeline import positive
 
 _DATETIME_STEP_NS = 1000  # Most writers stop at microseconds.
@@ -28,14 +29,14 @@ class Captures:
         self._snapshot_bytes = metadata.whole.channels * kind.size
         self._rate_hz = positive(metadata.whole.sample_rate_hz)
         self.notes: list[str] = []
-        self.geometry: tuple[Position, ...] | None = None
+        self.geometry: ElementGeometry | None = None
         self.segments = Segments(self._segments, self._survey())
 
     def _survey(self) -> int:
         """Note all that is cut or skipped, and return how many snapshots are left."""
         skipped, skipped_snapshots = Counter[str](), Counter[str]()
         kept = spare_bytes = beyond = untimed = 0
-        moved = False
+        moved = rolled = False
         for capture, time_ns, _, start_byte, size in self._placed():
             snapshots, spare = divmod(max(min(size, self._data.size - start_byte), 0), self._snapshot_bytes)
             spare_bytes += spare
@@ -46,6 +47,7 @@ class Captures:
                 continue
             kept += snapshots
             untimed += time_ns is None and capture.moment is not None
+            rolled |= bool((capture.roll_deg or 0) % 360)
             if capture.geometry:
                 self.geometry = self.geometry or capture.geometry
                 moved |= capture.geometry != self.geometry
@@ -58,6 +60,8 @@ class Captures:
             self.notes.append(f"captures whose core:datetime is no Unix time, and is left out: {untimed:,}")
         if moved:
             self.notes.append("its elements move between captures; the first positions are used")
+        if rolled:
+            self.notes.append("its aperture is rolled, which turns the positions that it states, and no others")
         return kept
 
     def _placed(self) -> Iterator[_Placed]:
@@ -82,19 +86,20 @@ class Captures:
         """Yield each segment once the next one is known, since only the captures in between tell of a pause."""
         held: Segment | None = None
         earlier: tuple[Capture, int | None] | None = None
-        paused = False
+        paused, pose = False, Pose()
         for capture, time_ns, index, start_byte, size in self._placed():
             paused |= earlier is not None and self._is_pause(*earlier, capture, time_ns)
             earlier, region = (capture, time_ns), self._data.part(start_byte, size)
+            pose = capture.pose(pose)
             if capture.unfit or region.size < self._snapshot_bytes:
                 continue
             if held:
                 yield replace(held, end=True) if paused else held
-            held, paused = self._segment(capture, time_ns, index, region), False
+            held, paused = self._segment(capture, time_ns, index, region, pose), False
         if held:
             yield replace(held, end=paused)
 
-    def _segment(self, capture: Capture, time_ns: int | None, index: int, region: Region) -> Segment:
+    def _segment(self, capture: Capture, time_ns: int | None, index: int, region: Region, pose: Pose) -> Segment:
         whole = self._metadata.whole
         samples = interleaved(region, self._kind, whole.channels)
         if full_scale := capture.full_scale or whole.full_scale:
@@ -102,7 +107,7 @@ class Captures:
         if capture.phase_offset_deg:
             samples = scaled(samples, cmath.exp(-1j * math.radians(capture.phase_offset_deg)))
         frequency_hz = positive(capture.center_frequency_hz)
-        return Segment(samples, index, time_ns, self._rate_hz, frequency_hz, clipped=capture.clipped)
+        return Segment(samples, index, time_ns, self._rate_hz, frequency_hz, clipped=capture.clipped, pose=pose)
 
     def _is_pause(self, capture: Capture, time_ns: int | None, following: Capture, following_ns: int | None) -> bool:
         """Return whether the recorder meant to stop between these captures, so that no loss is to be counted."""

@@ -9,9 +9,11 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, field
 
+from doastream.clients.files.geometry import Pose
 from doastream.clients.files.region import Region
 from doastream.clients.files.sigmf.json_stream import JsonObject
 from doastream.clients.files.timeline import UNIX_TIMES_NS
+from doastream.service.messages.header import Positions
 
 UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 KRAKEN_CONVERGED = 4  # The state of its phase calibration in which the channels are aligned.
@@ -24,11 +26,24 @@ _NUMBER = re.compile(r"-?\d{1,30}(\.\d*)?(e[+-]?\d\d?)?")
 Count = Annotated[int, Meta(ge=0, lt=2**62)]
 Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
 FullScale = Annotated[float, Meta(gt=0, le=1e38)]
+Coordinates = tuple[Finite, Finite, Finite]
 Fields = TypeVar("Fields")
 
 
 class Position(msgspec.Struct, frozen=True, gc=False):
-    point_m: tuple[Finite, Finite, Finite] | None = field(default=None, name="point")
+    point_m: Coordinates | None = field(default=None, name="point")
+
+
+ElementGeometry = tuple[Position | Coordinates, ...]  # Drafts of the extension had bare lists.
+
+
+def points_of(geometry: ElementGeometry) -> tuple[Coordinates | None, ...]:
+    return tuple(entry.point_m if isinstance(entry, Position) else entry for entry in geometry)
+
+
+class Bearing(msgspec.Struct, frozen=True, gc=False):
+    azimuth: Finite | None = None
+    elevation: Annotated[float, Meta(ge=-90, le=90)] | None = None
 
 
 class Global(msgspec.Struct, frozen=True):
@@ -39,10 +54,13 @@ class Global(msgspec.Struct, frozen=True):
     dataset: str | None = field(default=None, name="core:dataset")
     trailing_bytes: Count = field(default=0, name="core:trailing_bytes")
     metadata_only: bool = field(default=False, name="core:metadata_only")
-    format_version: Literal[1] | None = field(default=None, name="doastream:v")
+    format_version: Literal[1, 2] | None = field(default=None, name="doastream:v")
     spacing_m: Finite | None = field(default=None, name="doastream:spacing_m")
+    positions_wavelengths: Positions | None = field(default=None, name="doastream:positions_wavelengths")
+    polarisations: tuple[Literal[0, 1], ...] | None = field(default=None, name="doastream:polarisations")
+    calibrated: bool = field(default=False, name="doastream:calibrated")
     first_element: Count | None = field(default=None, name="spatial:channel_index")
-    geometry: tuple[Position, ...] | None = field(default=None, name="spatial:element_geometry")
+    geometry: ElementGeometry | None = field(default=None, name="spatial:element_geometry")
     full_scale: FullScale | None = field(default=None, name="krakensdr:iq_scale")
 
 
@@ -52,7 +70,10 @@ class Capture(msgspec.Struct, frozen=True, gc=False):
     header_bytes: Count = field(default=0, name="core:header_bytes")
     center_frequency_hz: Finite | None = field(default=None, name="core:frequency")
     moment: str | int | Finite | None = field(default=None, name="core:datetime")
-    geometry: tuple[Position, ...] | None = field(default=None, name="spatial:element_geometry")
+    geometry: ElementGeometry | None = field(default=None, name="spatial:element_geometry")
+    azimuth_deg: Finite | None = field(default=None, name="spatial:aperture_azimuth")
+    bearing: Bearing | None = field(default=None, name="spatial:aperture_bearing")
+    roll_deg: Finite | None = field(default=None, name="spatial:aperture_rotation")
     phase_offset_deg: Finite = field(default=0.0, name="spatial:phase_offset")
     calibration: Any = field(default=None, name="spatial:calibration")
     full_scale: FullScale | None = field(default=None, name="doastream:full_scale")
@@ -60,6 +81,18 @@ class Capture(msgspec.Struct, frozen=True, gc=False):
     clipped: bool = field(default=False, name="doastream:clipped")
     phase_state: int = field(default=KRAKEN_CONVERGED, name="krakensdr:phase_state")
     noise_source_on: bool = field(default=False, name="krakensdr:noise_source")
+
+    def pose(self, earlier: Pose) -> Pose:
+        """Return how its aperture points. Many writers state that once, so what it leaves out stays as it was."""
+        if self.azimuth_deg is None and self.bearing is None and self.roll_deg is None:
+            return earlier
+        bearing = self.bearing or Bearing()
+        heading_deg = self.azimuth_deg if bearing.azimuth is None else bearing.azimuth
+        return Pose(
+            earlier.heading_deg if heading_deg is None else heading_deg % 360,
+            earlier.tilt_deg if bearing.elevation is None else bearing.elevation,
+            earlier.roll_deg if self.roll_deg is None else self.roll_deg % 360,
+        )
 
     @property
     def unfit(self) -> str | None:
@@ -113,7 +146,7 @@ class _Stream(msgspec.Struct, frozen=True):
 
 class Collection(msgspec.Struct, frozen=True):
     streams: Annotated[list[_Stream | tuple[str, str]], Meta(min_length=1)] = field(name="core:streams")
-    geometry: tuple[Position, ...] | None = field(default=None, name="spatial:element_geometry")
+    geometry: ElementGeometry | None = field(default=None, name="spatial:element_geometry")
 
     @classmethod
     def parse(cls, region: Region) -> "Collection":

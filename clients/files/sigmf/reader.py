@@ -16,8 +16,9 @@ from doastream.clients.files.region import Region
 from doastream.clients.files.sample_types import SampleType
 from doastream.clients.files.sigmf.archive import Members, archive_members
 from doastream.clients.files.sigmf.captures import Captures
-from doastream.clients.files.sigmf.metadata import Collection, Metadata, Position
+from doastream.clients.files.sigmf.metadata import Collection, ElementGeometry, Metadata, points_of
 from doastream.dsp.array import MAX_ELEMENTS
+from doastream.service.messages.header import Layout
 
 META, DATA, COLLECTION = ".sigmf-meta", ".sigmf-data", ".sigmf-collection"
 
@@ -106,7 +107,7 @@ def _joined(name: str, collection: Collection, streams: Sequence[PurePosixPath],
     return replace(join_channels(parts), name=name)
 
 
-def _recording(name: str, meta: PurePosixPath, folder: Folder, geometry: Sequence[Position] | None = None) -> Recording:
+def _recording(name: str, meta: PurePosixPath, folder: Folder, geometry: ElementGeometry | None = None) -> Recording:
     if (region := folder(meta)) is None:
         raise ValueError(f"its stream {meta.name!r} is missing")
     metadata = Metadata(region)
@@ -117,10 +118,15 @@ def _recording(name: str, meta: PurePosixPath, folder: Folder, geometry: Sequenc
     if whole.metadata_only or (data := folder(meta.parent / data_name)) is None:
         raise ValueError(f"it is metadata alone: the samples should be beside it, in {data_name!r}")
     captures = Captures(metadata, data.part(0, data.size - whole.trailing_bytes), kind)
-    points = tuple(position.point_m for position in captures.geometry or whole.geometry or geometry or ())
+    points = points_of(captures.geometry or whole.geometry or geometry or ())
     if whole.spacing_m and not points and whole.channels <= MAX_ELEMENTS:
         points = tuple((0.0, channel * whole.spacing_m, 0.0) for channel in range(whole.channels))
     if len(points) > whole.channels and whole.first_element is not None:
         points = points[whole.first_element :][: whole.channels]
     form, from_service = f"SigMF {kind}", whole.format_version is not None
-    return Recording(name, form, captures.segments, captures.notes, points, whole.first_element, from_service)
+    layout = Layout(
+        positions_wavelengths=whole.positions_wavelengths,
+        polarisations=whole.polarisations,
+        calibrated=whole.calibrated,
+    )
+    return Recording(name, form, captures.segments, captures.notes, points, whole.first_element, from_service, layout)
