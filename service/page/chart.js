@@ -36,6 +36,11 @@ export function marker(number, [x, y], hollow = false) {
 
 export const truthRing = ([cx, cy]) => svg("circle", { class: "truth", cx, cy, r: 9 });
 
+export function truthKey(labels, width) {
+  labels.avoid([width - 28, 12], 56, 20);
+  return [truthRing([width - 48, 12]), text("", [width - 3, 12], "end", "truth")];
+}
+
 // Return round ticks, about `count` of them, that enclose the values and span at least `least`.
 export function ticksAround(values, least, count) {
   let low = values.reduce((a, b) => Math.min(a, b), values[0] ?? 0);
@@ -47,6 +52,8 @@ export function ticksAround(values, least, count) {
   const first = Math.floor(low / step);
   return Array.from({ length: Math.ceil(high / step) - first + 1 }, (_, index) => (first + index) * step);
 }
+
+export const ticksTo = (reach, step) => Array.from({ length: (2 * reach) / step + 1 }, (_, index) => index * step - reach);
 
 // Return a label for ticks that are a step apart.
 export function withUnit(ticks, unit) {
@@ -102,8 +109,8 @@ export class Labels {
 
   static widthOf = (words) => LETTER_PX * (words.length + 1); // With a space, which parts it from its neighbour.
 
-  constructor(width) {
-    this.width = width;
+  constructor(right, bottom = Infinity, left = 0) {
+    Object.assign(this, { left, right, bottom });
   }
 
   avoid([x, y], width, height = LINE_PX) {
@@ -116,8 +123,9 @@ export class Labels {
     const covers = ([x, y], other) =>
       Math.abs(x - other.x) < (width + other.width) / 2 && Math.abs(y - other.y) < (LINE_PX + other.height) / 2;
     const free = places
-      .map(([x, y]) => [clamp(x, width / 2, this.width - width / 2), y])
-      .find((place) => place[1] >= LINE_PX / 2 && !this.#taken.some((other) => covers(place, other)));
+      .map(([x, y]) => [clamp(x, this.left + width / 2, this.right - width / 2), y])
+      .filter(([, y]) => y >= LINE_PX / 2 && y <= this.bottom - LINE_PX / 2)
+      .find((place) => !this.#taken.some((other) => covers(place, other)));
     if (!free) return null;
     this.avoid(free, width);
     return text(style, free, "middle", words);

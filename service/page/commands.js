@@ -5,6 +5,7 @@ import { parentOf } from "./feed.js";
 
 const EVERY_INTERFACE = /(?<=^|\/\/)(\*|0\.0\.0\.0|\[::\])(?=:\d+$)/;
 const BARE_COMMAND = /^doastream [a-z]+( [-a-z]+)*$/;
+const SWITCH = /set `([a-z_]+)` to (true|false)/g;
 
 const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 const marked = (text) => text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
@@ -13,6 +14,7 @@ export class Commands {
   #access;
   #ingest;
   #stream;
+  #direction;
   #calibration;
   #newCalibration;
 
@@ -21,6 +23,7 @@ export class Commands {
     this.#ingest = (feed?.pair ?? status.pairs[0]).ingest?.endpoint.replace(EVERY_INTERFACE, location.hostname);
     const waiting = Object.keys(status.streams).find((name) => status.streams[name].state === "never_connected");
     this.#stream = parentOf(feed?.stream ?? waiting ?? ""); // A sub-band is sent and set up through its stream.
+    this.#direction = (feed?.newest?.array_shape ?? "line") === "line" ? "--angle DEG" : "--angle DEG --elevation DEG";
     // `doastream calibrate` names a calibration after its file and the time.
     this.#calibration = feed?.newest?.calibration?.match(/^(.+) \d{4}-\S+Z$/)?.[1];
     // It replaces no file, and each calibration raises the settings' number.
@@ -54,7 +57,7 @@ export class Commands {
   offer(command) {
     const needs = [
       command.includes("--injected") &&
-        "Feed one signal to every channel first. For a lone source, put `--angle DEG` in place of `--injected`.",
+        `Feed one signal to every channel first. For a lone source, put \`${this.#direction}\` in place of \`--injected\`.`,
       command.includes("--update") && "Run it in the folder that holds that file.",
       command.includes("--keys KEYS") && "KEYS is a client's folder from `doastream keygen`.",
       this.#access.needs_token && /--http|^curl/.test(command) && "DOASTREAM_TOKEN must be set.",
@@ -70,6 +73,7 @@ export class Commands {
     const commands = [
       ...parts.filter((part) => BARE_COMMAND.test(part)).map((command) => this.complete(command)),
       ...parts.filter((part) => part.startsWith("{")).map((patch) => this.changeSettings(patch)),
+      ...[...text.matchAll(SWITCH)].map(([, name, value]) => this.changeSettings(`{"${name}":${value}}`)),
     ];
     return [marked(text.replaceAll("`doastream ", "`")), commands.map((command) => this.offer(command))];
   }

@@ -3,11 +3,12 @@
 import { get } from "./api.js";
 
 export const SPAN_S = 60; // As in the service's dashboard.py.
-const REFRESH_S = { spectrum: 1, tracks: 2, channels: 4, coupling: 4, truth: 10 };
+const REFRESH_S = { array: 10, spectrum: 1, tracks: 2, channels: 4, coupling: 4, truth: 10 };
 const REST_PER_WAIT = 10; // A large array's diagnostics are slow, and must not take the worker from its work.
 const REPORT_PATIENCE_MS = 15_000; // A report waits for the window that is being estimated.
 const RATE_SPAN_S = 10;
 const LONGEST_UNHEARD_S = 3.5; // Three questions in a row have had no answer.
+const SETUP = ["settings_number", "center_frequency_hz", "array_shape", "spacing_wavelengths"];
 const NO_SUCH_STREAM = [404, 422];
 
 export const clockS = () => performance.now() / 1000;
@@ -82,8 +83,7 @@ export class Feed {
     this.estimates = this.#outline.map(([, estimate]) => estimate);
     [this.newest, this.#askedS] = [news.newest, askedS];
     // Diagnostics describe the array as it was set up when they were made.
-    const { settings_number: settings, center_frequency_hz: frequency } = this.newest ?? {};
-    const setup = `${[settings, frequency, this.sender?.elements]}`;
+    const setup = `${[...SETUP.map((name) => this.newest?.[name]), this.sender?.elements]}`;
     if (setup !== this.#setup) [this.#setup, this.reports, this.#dueS] = [setup, {}, {}];
   }
 

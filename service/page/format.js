@@ -5,6 +5,7 @@ const NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 6 });
 
 export const plain = (value, digits = 0) => (+value.toFixed(digits) || 0).toFixed(digits).replace("-", "−");
 export const signed = (value, digits = 0) => (+value.toFixed(digits) > 0 ? "+" : "") + plain(value, digits);
+export const compassDeg = (bearingDeg, digits) => `${plain((bearingDeg + 720).toFixed(digits) % 360, digits)}°`;
 export const significant = (value, digits) => NUMBERS.format(value.toPrecision(digits));
 export const counted = (count, noun) => `${NUMBERS.format(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const sentenceCase = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");

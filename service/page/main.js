@@ -5,6 +5,7 @@ import { Commands } from "./commands.js";
 import { byId, fill } from "./dom.js";
 import { download } from "./download.js";
 import { Feed, clockS } from "./feed.js";
+import { drawArray } from "./panels/array.js";
 import { drawBearings } from "./panels/bearings.js";
 import { drawChannels } from "./panels/channels.js";
 import { drawCoupling } from "./panels/coupling.js";
@@ -99,14 +100,14 @@ function drawDashboard(verdict, commands) {
   drawWarnings(feed, status, guide, commands, stale);
   drawBearings(feed);
   drawSources(feed);
-  if (clockS() >= timelineDueS || feed !== drawnReports[0]) {
+  if (clockS() >= timelineDueS || feed !== drawnReports[0] || feed.reports.array !== drawnReports[1]) {
     timelineDueS = clockS() + TIMELINE_S;
     drawTimeline(feed);
   }
-  const slowReports = [feed, feed.reports.coupling, feed.reports.channels, distorted];
+  const slowReports = [feed, feed.reports.array, feed.reports.coupling, feed.reports.channels, distorted];
   if (slowReports.every((report, index) => report === drawnReports[index])) return;
   drawnReports = slowReports; // The last panels are drawn as seldom as their reports come.
-  for (const panel of [drawCoupling, drawTapHistory, drawChannels]) panel(feed, distorted);
+  for (const panel of [drawCoupling, drawTapHistory, drawArray, drawChannels]) panel(feed, distorted);
 }
 
 // Run a step every turn, never twice at once and never in the background. Return a way to have it run at once.

@@ -1,9 +1,10 @@
 // What the demo, or a survey, says is true at the time of an estimate.
 
 import { clamp } from "./chart.js";
+import { wrapped } from "./directions.js";
 import { middleS } from "./feed.js";
 
-// Return { angles_deg, coupling }, or null if no truth is known.
+// Return { directions, coupling }, or null if no truth is known.
 export function truthAt(feed, estimate) {
   const points = feed.reports.truth?.points ?? [];
   if (!points.length) return null;
@@ -14,14 +15,14 @@ export function truthAt(feed, estimate) {
     if (points[middle].time_ns > timeNs) high = middle;
     else low = middle;
   }
-  const [before, after] = [points[low], points[high]];
-  const share = clamp((timeNs - before.time_ns) / (after.time_ns - before.time_ns || 1), 0, 1);
-  const nearer = share < 0.5 ? before : after;
-  if (before.angles_deg.length !== after.angles_deg.length) return nearer;
-  const angles = before.angles_deg.map((angle, index) => angle + share * (after.angles_deg[index] - angle));
-  return { angles_deg: angles, coupling: nearer.coupling };
+  const share = clamp((timeNs - points[low].time_ns) / (points[high].time_ns - points[low].time_ns || 1), 0, 1);
+  const nearer = points[share < 0.5 ? low : high];
+  const alike = ["angles_deg", "elevations_deg"].every((name) => points[low][name].length === points[high][name].length);
+  const [before, after] = alike ? [points[low], points[high]] : [nearer, nearer];
+  const between = (from, to) => from + share * wrapped(to - from);
+  const directions = before.angles_deg.map((angle, index) => ({
+    angle_deg: wrapped(between(angle, after.angles_deg[index])),
+    elevation_deg: before.elevations_deg.length ? between(before.elevations_deg[index], after.elevations_deg[index]) : null,
+  }));
+  return { directions, coupling: nearer.coupling };
 }
-
-// Return the one of the angles that is nearest to `angleDeg`, if there are any.
-export const nearest = (anglesDeg, angleDeg) =>
-  anglesDeg.toSorted((a, b) => Math.abs(a - angleDeg) - Math.abs(b - angleDeg))[0];

@@ -9,8 +9,10 @@ import msgspec
 import numpy as np
 import zmq
 
+from doastream.dsp import Geometry
 from doastream.service.addresses import Inner, Link
 from doastream.service.api.openapi import ESTIMATE
+from doastream.service.messages.diagnostics import ArrayReport
 from tests.running import START_S, eventually, free_port, started
 
 START_NS, HOP_NS = 1_800_000_000 * 10**9, 10**7
@@ -21,9 +23,9 @@ def source(track_id, angle_deg, **fields):
     return msgspec.to_builtins(ESTIMATE.sources[0]) | {"track_id": track_id, "angle_deg": angle_deg} | fields
 
 
-def coupling(taps=(1, 0.3j), std=0.001, **fields):
+def coupling(taps=(1, 0.3j), std=0.001, reach_deg=90, **fields):
     taps, stds = np.array(taps, complex), np.array([0] + [std] * (len(taps) - 1))
-    sizes, angles_deg = np.maximum(abs(taps), 1e-5), np.arange(-90, 91)
+    sizes, angles_deg = np.maximum(abs(taps), 1e-5), np.arange(-reach_deg, reach_deg + 1)
     gain = abs(2 * np.cos(np.pi * np.outer(np.sin(np.radians(angles_deg)), range(len(taps)))) @ taps - 1)
     arrays = {
         "re": taps.real,
@@ -36,8 +38,8 @@ def coupling(taps=(1, 0.3j), std=0.001, **fields):
         "gain_angles_deg": angles_deg,
         "gain_db": 20 * np.log10(gain),
     }
-    rest = {"state": "settled", "determined": 1, "blind_angles_deg": [], "condition_number": 2}
-    misfits = {"misfit": 0.001, "misfit_without_coupling": 0.1}
+    rest = {"state": "settled", "model": "banded", "determined": 1, "blind_angles_deg": []}
+    misfits = {"condition_number": 2, "misfit": 0.001, "misfit_without_coupling": 0.1}
     return {name: array.tolist() for name, array in arrays.items()} | rest | misfits | fields
 
 
@@ -50,6 +52,23 @@ def channels(power_db, noise_db=None, excluded=()):
         "excluded": [channel in excluded for channel in inputs],
         "threshold_snr_db": -20,
     }
+
+
+def array(geometry, shape="line", **fields):
+    reach_deg = 90 if shape in ("line", "panel") else 180
+    known = {
+        "shape": shape,
+        "positions_wavelengths": geometry.positions.tolist(),
+        "polarisations": geometry.polarisations.tolist(),
+        "axes": geometry.axes.tolist(),
+        "channels": list(range(geometry.elements)),
+        "sector_deg": (-reach_deg, reach_deg),
+        "beamwidth_deg": 10,
+        "calibrated": True,
+        "described_by": "settings",
+    }
+    unknown = dict.fromkeys(["wavelength_m", "heading_deg", "tilt_deg", "elevation_sector_deg"])
+    return ArrayReport(**known | unknown | fields).model_dump()
 
 
 class ScriptedPair:
@@ -71,8 +90,10 @@ class ScriptedPair:
     def publish(self, stream, windows, first_hop=0, reports=None, **fields):
         """Publish an estimate for each list of sources, a hop apart, and wait until the API has them."""
         reports = {"coupling": coupling(), "channels": channels([10] * 8), "tracks": {"tracks": []}} | (reports or {})
+        reports.setdefault("array", array(Geometry.line(len(reports["channels"]["channels"]))))
         taps = {part: reports["coupling"][part] for part in ("re", "im", "std")}
-        common = msgspec.to_builtins(ESTIMATE) | {"stream": stream, "coupling": taps, "noise_db": 0} | fields
+        common = msgspec.to_builtins(ESTIMATE) | {"stream": stream, "coupling": taps, "noise_db": 0}
+        common |= {"array_shape": reports["array"]["shape"]} | fields
         for hop, sources in enumerate(windows, first_hop):
             time_ns = START_NS + hop * HOP_NS
             estimate = common | {"seq": hop, "time_ns": time_ns, "published_ns": time_ns, "sources": sources}

@@ -9,7 +9,19 @@ const WEAK_DB = 6; // Under a quarter of the median power. Receivers and couplin
 const DEEPEST_DB = 60; // Further below the power, single precision cannot tell noise from rounding.
 const TICK_PX = 40;
 
-export function drawChannels({ newest, reports: { channels: report } }, distorted) {
+export const SIGNS = { bad: "✕", warn: "▲" };
+
+const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+// Return each element's tone: "bad" if it is left out, "warn" if it is weak, and else "".
+export function tonesOf({ power_db: powerDb, excluded }, polarisations) {
+  // A source may well reach only one polarisation.
+  const kindOf = (element) => polarisations?.[element] ?? 0;
+  const usualDb = [0, 1].map((kind) => median(powerDb.filter((_, element) => kindOf(element) === kind)));
+  return excluded.map((out, element) => (out ? "bad" : powerDb[element] < usualDb[kindOf(element)] - WEAK_DB ? "warn" : ""));
+}
+
+export function drawChannels({ newest, reports: { array, channels: report } }, distorted) {
   if (!report) return ["channels", "channels-state", "channels-note"].forEach((id) => fill(id));
   const { channels, power_db: powerDb, noise_db: noiseDb, excluded } = report;
   if (newest.noise_db === null) {
@@ -18,9 +30,9 @@ export function drawChannels({ newest, reports: { channels: report } }, distorte
     return Chart.blank("channels", `All ${channels.length} channels hold only zeros`);
   }
   const elements = [...channels.keys()];
-  const medianDb = powerDb.toSorted((a, b) => a - b)[channels.length >> 1];
-  const dead = elements.filter((element) => excluded[element]);
-  const weak = elements.filter((element) => !excluded[element] && powerDb[element] < medianDb - WEAK_DB);
+  const medianDb = median(powerDb);
+  const tones = tonesOf(report, array?.polarisations);
+  const [leftOut, weak] = ["bad", "warn"].map((tone) => elements.filter((element) => tones[element] === tone));
   const measurable = (levelDb) => levelDb > medianDb - DEEPEST_DB;
   const withNoise = elements.filter((element) => !excluded[element] && measurable(noiseDb[element]));
   // A small array has too few channels to measure the noise of each, and repeats one level for all.
@@ -28,16 +40,18 @@ export function drawChannels({ newest, reports: { channels: report } }, distorte
 
   const list = (some) => some.map((element) => channels[element]).join(", ");
   const brief = (some) => (some.length > MOST_IN_BADGE ? counted(some.length, "channel") : list(some));
-  if (dead.length) badge("channels-state", "bad", `Dead or weak: ${brief(dead)}`);
+  const [dead, faulty] = ["dead_channel", "faulty_channel"].map((flag) => newest.flags.includes(flag));
+  const why = dead === faulty ? "Left out" : dead ? "Dead or weak" : "Faulty";
+  if (leftOut.length) badge("channels-state", "bad", `${why}: ${brief(leftOut)}`);
   else if (weak.length) badge("channels-state", "warn", `Weak: ${brief(weak)}`);
   // Only a source that fits shows that every antenna is connected.
-  else if (distorted || !newest.sources.length) badge("channels-state", "quiet", "Not checked");
+  else if (distorted || !newest.sources.length || newest.flags.includes("uncalibrated")) badge("channels-state", "quiet", "Not checked");
   else badge("channels-state", "good", `All ${channels.length} in use`);
   const notes = [
     "bars are power",
     withNoise.length && (commonNoise ? "the line is their common noise" : "dashes are noise"),
     withNoise.length && `a source needs an SNR of ${plain(report.threshold_snr_db, 1)} dB`,
-    dead.length && `✕ left out: ${list(dead)}`,
+    leftOut.length && `✕ left out: ${list(leftOut)}`,
     weak.length && `▲ weak, but in the fit: ${list(weak)}`,
   ];
   fill("channels-note", notes.filter(Boolean).join("; "));
@@ -57,20 +71,19 @@ export function drawChannels({ newest, reports: { channels: report } }, distorte
   const left = (element) => chart.x(element) - width / 2;
 
   function column(element) {
-    const tone = dead.includes(element) ? " bad" : weak.includes(element) ? " warn" : "";
     const power = measurable(powerDb[element]) ? `power ${plain(powerDb[element], 1)} dB` : "silent";
     const noise = withNoise.includes(element) && !commonNoise ? `, noise ${plain(noiseDb[element], 1)} dB` : "";
     const top = chart.y(powerDb[element]);
     const box = { x: left(element), y: top, width, height: chart.bottom - top };
-    return svg("rect", { class: `bar${tone}`, ...box }, svg("title", {}, `Channel ${channels[element]}: ${power}${noise}`));
+    return svg("rect", { class: `bar ${tones[element]}`, ...box }, svg("title", {}, `Channel ${channels[element]}: ${power}${noise}`));
   }
 
   const names = new Labels(chart.width);
-  function point(element, tone, sign) {
-    const x = chart.x(element);
+  function point(element) {
+    const [x, tone] = [chart.x(element), tones[element]];
     return [
       path(`limit ${tone}`, `M${x} ${chart.top}V${chart.bottom}`),
-      names.place(`label ${tone}`, `${sign} ${channels[element]}`, [[x, 9]]), // The note has any that find no place.
+      names.place(`label ${tone}`, `${SIGNS[tone]} ${channels[element]}`, [[x, 9]]), // The note has any that find no place.
     ];
   }
 
@@ -79,7 +92,6 @@ export function drawChannels({ newest, reports: { channels: report } }, distorte
   chart.draw(
     elements.map(column),
     path("outline noise", noise),
-    dead.map((element) => point(element, "bad", "✕")),
-    weak.map((element) => point(element, "warn", "▲")),
+    [...leftOut, ...weak].map(point),
   );
 }

@@ -1,11 +1,12 @@
 // The coupling as it stands: its taps, and the gain that they give each direction.
 
-import { Chart, marker, path, series, text, ticksAround, truthRing, withUnit } from "../chart.js";
+import { Chart, marker, path, series, text, ticksAround, ticksTo, truthRing, withUnit } from "../chart.js";
 import { badge, fill, svg } from "../dom.js";
 import { counted, sentenceCase, signed, significant } from "../format.js";
 import { truthAt } from "../truth.js";
 
 const TONES = { settled: "good", changed: "warn" };
+const MODELS = { banded: "banded model", impedance: "impedance model, from the middle element" };
 const FLOOR_DB = -60;
 const BLIND_DB = -10;
 const DETERMINED = 0.5; // Below this, some mix of the taps is known more from the prior than from the signals.
@@ -57,7 +58,8 @@ function drawTaps(coupling, trueTaps) {
   const ticks = ticksAround([3, ...taps.flatMap(({ lowDb, highDb }) => [lowDb - 1, highDb + 6]), ...trueDb], 15, 5);
   const lagAxis = { ticks: lags, label: (lag) => (count > 9 ? `${lag}` : `c${lag}`), domain: [0.5, count - 0.5] };
   const chart = new Chart("taps", lagAxis, { ticks, label: withUnit(ticks, " dB") });
-  fill("taps-note", resolved.length < taps.length ? "±2σ and phase; ↧ is an upper limit" : "±2σ and phase");
+  const limits = resolved.length < taps.length && "↧ is an upper limit";
+  fill("taps-note", [MODELS[coupling.model], "±2σ and phase", limits].filter(Boolean).join("; "));
   const roomy = (chart.right - chart.left) / lags.length > LEVEL_LABEL_PX;
 
   function phase(lag, x, y) {
@@ -85,13 +87,14 @@ function drawUnknownGain() {
 
 function drawGain({ gain_angles_deg: anglesDeg, gain_db: gainDb, blind_angles_deg: blindDeg, ...coupling }) {
   const ticks = ticksAround([BLIND_DB - 2, 3, ...gainDb.map((levelDb) => Math.max(levelDb, -30))], 10, 5);
-  const angleAxis = { ticks: [-90, -60, -30, 0, 30, 60, 90], label: (angle) => `${signed(angle)}°` };
-  const chart = new Chart("gain", angleAxis, { ticks, label: withUnit(ticks, " dB") }, { right: 16 });
+  const reachDeg = anglesDeg.at(-1);
+  const angleAxis = { ticks: ticksTo(reachDeg, reachDeg / (reachDeg > 90 ? 2 : 3)), label: (angle) => `${signed(angle)}°` };
+  const chart = new Chart("gain", angleAxis, { ticks, label: withUnit(ticks, " dB") }, { right: 20 });
   const curve = anglesDeg.map((angle, cell) => [angle, gainDb[cell]]);
   chart.draw(
-    chart.line("area", [[-90, ticks[0]], ...curve, [90, ticks[0]]]),
+    chart.line("area", [[-reachDeg, ticks[0]], ...curve, [reachDeg, ticks[0]]]),
     chart.line("outline", curve),
-    chart.line("limit quiet", [-90, 90].map((angle) => [angle, BLIND_DB])),
+    chart.line("limit quiet", [-reachDeg, reachDeg].map((angle) => [angle, BLIND_DB])),
     blindDeg.map((angle) => chart.line("limit warn", [ticks[0], ticks.at(-1)].map((levelDb) => [angle, levelDb]))),
   );
   const named = blindDeg.map((angle) => `${signed(angle)}°`).join(", ");

@@ -4,6 +4,7 @@ import { fill, html } from "../dom.js";
 import { durationS } from "../feed.js";
 import { UNKNOWN, counted, duration, prefixed, significant } from "../format.js";
 
+const SHAPES = { line: "", panel: "panel, ", level: "level, ", solid: "3-D, " };
 const PLAUSIBLE_DELAY_S = [-1, 600]; // Beyond these, the sender's clock is not the service's: a replay, say.
 
 export function drawFigures(feed, stale, offline) {
@@ -12,7 +13,7 @@ export function drawFigures(feed, stale, offline) {
   const [ingest, worker] = [feed.pair?.ingest && feed.sender, feed.pair?.worker && feed.status];
   const rate = (name) => (offline ? null : feed.rate(name));
   const [received, estimated] = [rate("snapshots_received"), rate("windows_estimated")];
-  const spacing = `${significant(newest.spacing_wavelengths, 3)} λ${newest.spacing_assumed ? " (assumed)" : ""}`;
+  const spacing = `${SHAPES[newest.array_shape]}${significant(newest.spacing_wavelengths, 3)} λ${newest.spacing_assumed ? " (assumed)" : ""}`;
   const sampledHz = ingest?.sample_rate_hz ?? newest.sample_rate_hz;
   const frequency = newest.center_frequency_hz ? ` at ${prefixed(newest.center_frequency_hz, "Hz", 6)}` : "";
   fill(

@@ -6,9 +6,10 @@ import { counted, duration, plain, sentenceCase } from "../format.js";
 import { resolvedLags } from "./coupling.js";
 
 const LINGER_S = 10; // A flag on one window would be gone before anybody had read it.
+const OF_CHANNELS = ["dead_channel", "faulty_channel"];
 const RECENT_REJECTION_S = 60;
 
-const flagsOf = (estimate) => [...estimate.flags, ...estimate.sources.flatMap((source) => source.flags ?? [])];
+const flagsOf = (estimate) => [...estimate.flags, ...estimate.sources.flatMap((source) => source.flags)];
 const item = (tone, title, ...words) => html("li", {}, html("strong", { class: tone }, `${title}.`), " ", words);
 
 export function drawWarnings({ stream, estimates, newest, reports }, status, guide, commands, stale) {
@@ -27,7 +28,7 @@ export function drawWarnings({ stream, estimates, newest, reports }, status, gui
     .filter((flag) => !following.includes(flag))
     .map((flag) => {
       const [{ cause, cure }, now] = [guide.flags[flag], current.includes(flag)];
-      const channels = flag === "dead_channel" && now ? `: ${newest.excluded_channels.join(", ")}` : "";
+      const channels = OF_CHANNELS.includes(flag) && now ? `: ${newest.excluded_channels.join(", ")}` : "";
       const when = now ? "" : `, ${duration(Math.max(agesS.get(flag), 1))} ago`;
       return item(now ? "warn" : "quiet", sentenceCase(flag) + channels + when, commands.prose(`${cause} ${cure}`));
     });
@@ -40,7 +41,9 @@ export function drawWarnings({ stream, estimates, newest, reports }, status, gui
     items.push(item("warn", `${title}, ${duration(Math.max(rejection.age_s, 1))} ago`, rejection.detail));
   }
   if (newest.spacing_assumed) {
-    const words = "Angles are right only if the elements are 0.5 wavelengths apart. State the true spacing:";
+    const shape = reports.array?.described_by === "assumed" ? ", in a line" : "";
+    const other = shape && ', and for another shape an array such as "circle" or "panel:4x8x2"';
+    const words = `Angles are right only if the elements are 0.5 wavelengths apart${shape}. State the true spacing${other}:`;
     items.push(item("quiet", "Spacing assumed", words, commands.offer(commands.changeSettings('{"spacing":0.5}'))));
   }
   if (newest.calibration !== null) items.push(item("quiet", "Calibration in use", newest.calibration));
