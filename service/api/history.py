@@ -1,5 +1,6 @@
 """Each stream's recent estimates, kept as the bytes that arrived, within one budget of memory."""
 
+import bisect
 import itertools
 import re
 import time
@@ -31,6 +32,7 @@ class History:
         self._budget_bytes = budget_bytes
         self._entries: dict[str, deque[Entry]] = {}
         self._bytes: dict[str, int] = {}
+        self._resumed: dict[str, int] = {}  # The number of the estimate at which the sender's clock last went back.
         self._total_bytes = 0
         self._numbers = itertools.count(time.time_ns() // 1000)  # In microseconds, which JavaScript holds exactly.
 
@@ -38,13 +40,17 @@ class History:
         if stream not in self._entries:
             self._entries[stream], self._bytes[stream] = deque(), 0
         stamp = _CAPTURED.search(json) or _PUBLISHED.search(json)
-        self._entries[stream].append(Entry(next(self._numbers), int(stamp[1]) if stamp else 0, json))
+        entries, entry = self._entries[stream], Entry(next(self._numbers), int(stamp[1]) if stamp else 0, json)
+        if entries and entries[-1].time_ns > entry.time_ns + JITTER_NS:
+            self._resumed[stream] = entry.number
+        entries.append(entry)
         self._bytes[stream] += len(json)
         self._total_bytes += len(json)
         self._trim()
 
     def forget(self, stream: str) -> None:
         self._entries.pop(stream, None)
+        self._resumed.pop(stream, None)
         self._total_bytes -= self._bytes.pop(stream, 0)
 
     def newest(self, stream: str) -> Entry | None:
@@ -53,16 +59,16 @@ class History:
     def after(self, stream: str, number: int) -> list[Entry]:
         return list(itertools.takewhile(lambda entry: entry.number > number, self._newest_first(stream)))[::-1]
 
+    def oldest_within(self, stream: str, span_s: float) -> Entry | None:
+        """Return the start of the span that ends with the newest estimate, or stops short where the clock went back."""
+        if not (entries := self._entries.get(stream)):
+            return None
+        resumed, from_ns = self._resumed.get(stream, 0), entries[-1].time_ns - round(span_s * 1e9)
+        return entries[bisect.bisect(entries, False, key=lambda it: it.number >= resumed and it.time_ns >= from_ns)]
+
     def last(self, stream: str, span_s: float) -> list[Entry]:
-        """Return the span that ends with the newest estimate. It stops short where the sender's clock went back."""
-        within: list[Entry] = []
-        for entry in self._newest_first(stream):
-            if within and (
-                within[0].time_ns - entry.time_ns > span_s * 1e9 or entry.time_ns > within[-1].time_ns + JITTER_NS
-            ):
-                break
-            within.append(entry)
-        return within[::-1]
+        oldest = self.oldest_within(stream, span_s)
+        return self.after(stream, oldest.number - 1) if oldest else []
 
     def _newest_first(self, stream: str) -> Iterator[Entry]:
         return reversed(self._entries.get(stream, ()))

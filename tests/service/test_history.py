@@ -1,5 +1,6 @@
 """The history's bounds and selections, against plain lists."""
 
+import itertools
 import json
 
 from hypothesis import given, settings
@@ -62,6 +63,16 @@ def test_the_last_span_stops_where_a_looped_replay_began_again():
     assert seqs(history_of([0, 1, 2, 3, 4]).last("s", 2)) == [2, 3, 4]
     assert seqs(history_of([0, 1, 2, 3, 0, 1]).last("s", 60)) == [4, 5]
     assert History().last("s", 60) == []
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.lists(st.integers(-1, 4), max_size=30), st.integers(0, 20))
+def test_the_last_span_is_what_a_walk_back_from_the_newest_finds(steps_s, span_s):
+    times_s = list(itertools.accumulate(steps_s, initial=100))
+    first = len(steps_s)
+    while first and times_s[-1] - span_s <= times_s[first - 1] <= times_s[first]:
+        first -= 1
+    assert seqs(history_of(times_s).last("s", span_s)) == list(range(first, len(times_s)))
 
 
 def test_thinning_takes_the_newest_of_each_period_but_keeps_a_burst():

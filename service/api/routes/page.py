@@ -1,6 +1,5 @@
 """The page, and the routes that exist for its sake."""
 
-import bisect
 import contextlib
 from http import HTTPStatus
 from pathlib import Path
@@ -94,10 +93,10 @@ async def news(request: Request, stream: StreamOrBandId, after: int = -1) -> Raw
     """
     newest = bytes((await newest_estimate(request, stream)).body)
     history: History = request.state.history
-    span = history.last(stream, SPAN_S)
-    fresh = span[bisect.bisect(span, after, key=lambda entry: entry.number) :]
+    oldest = history.oldest_within(stream, SPAN_S)
+    fresh = history.after(stream, max(after, oldest.number - 1)) if oldest else []
     outline = b",".join(b"[%d,%s]" % (entry.number, entry.json) for entry in outlined(fresh, RATE_HZ))
-    first = b"%d" % span[0].number if span else b"null"
+    first = b"%d" % oldest.number if oldest else b"null"
     return RawJSON(b'{"newest":%s,"first":%s,"outline":[%s]}' % (newest, first, outline))
 
 
