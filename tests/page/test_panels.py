@@ -1,6 +1,5 @@
 """Each panel shows all that the service reports, and nothing that it never measured."""
 
-import itertools
 import re
 
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 
 from doastream.dsp.flags import ADVICE, Flag
 from tests.browser import DESKTOP, PHONE
-from tests.page.reading import column, downloaded_rows, level_at, middle, number
+from tests.page.reading import assert_legible, column, downloaded_rows, level_at, middle, number
 from tests.page.scripted import HOP_NS, START_NS, channels, coupling, scripted, source
 from tests.running import eventually
 
@@ -21,27 +20,6 @@ def pair(browser):
     with scripted() as pair:
         pair.publish("another", [[source(7, 77.0)]])
         yield pair
-
-
-def overlap(one, other):
-    """The box of a text is taller than its letters, by about 2 px above and below."""
-    across = min(one["right"], other["right"]) - max(one["left"], other["left"])
-    return across > 0.5 and min(one["bottom"], other["bottom"]) - max(one["top"], other["top"]) > 4
-
-
-def assert_legible(page):
-    """No text leaves its drawing or its card, covers another, or has to be scrolled to."""
-    # Firefox counts a label's halo as part of its box.
-    page.run("document.styleSheets[0].insertRule('text { stroke: none !important }')")
-    for chart in page.each(".card > svg", "it.id"):
-        (frame,), texts = page.boxes(f"#{chart}"), page.boxes(f"#{chart} text")
-        outside = [box for box in texts if box["left"] < frame["left"] - 1 or box["right"] > frame["right"] + 1]
-        outside += [box for box in texts if box["top"] < frame["top"] - 3 or box["bottom"] > frame["bottom"] + 3]
-        assert [box["text"] for box in outside] == [], chart
-        assert [(a["text"], b["text"]) for a, b in itertools.combinations(texts, 2) if overlap(a, b)] == [], chart
-    cut = "(it.scrollWidth > it.clientWidth + 1 || it.scrollHeight > it.clientHeight + 1) && it.innerText"
-    assert not any(page.each(".card, .card div, td, th", cut))
-    assert page.run("return document.documentElement.scrollWidth <= innerWidth")
 
 
 @pytest.mark.parametrize("size", [DESKTOP, PHONE], ids=["desktop", "phone"])
@@ -164,7 +142,7 @@ def test_a_large_error_is_shown_and_a_flag_lies_by_its_source(browser, pair):
 
 
 def test_a_silent_track_is_held_and_not_shown_as_a_measurement(browser, pair):
-    held = {"track_id": 2, "angle_deg": 25, "coasting": True, "silent_s": 0.7}
+    held = {"track_id": 2, "angle_deg": 25, "elevation_deg": None, "coasting": True, "silent_s": 0.7}
     pair.publish("pausing", ONE, reports={"tracks": {"tracks": [held]}})
     with browser.opened(pair.url("pausing")) as page:
         page.wait_for("#sources .coasting", r"\+25\.0° held, silent for 700 ms")
