@@ -26,6 +26,7 @@ class Flag(StrEnum):
     MERGED_TRACKS = "merged_tracks"
     CALIBRATION_MISMATCH = "calibration_mismatch"
     SETTINGS_LOST = "settings_lost"
+    WRONG_GEOMETRY = "wrong_geometry"
 
 
 # A fit to distorted signals invents sources and coupling, and these then raise flags of their own.
@@ -43,6 +44,7 @@ CONSEQUENCES = {  # The flags that each cause can bring on, deepest cause first.
     Flag.SETTINGS_LOST: _OF_DISTORTION,
     Flag.SENDER_CLASH: (Flag.SAMPLES_LOST, *_OF_DISTORTION),
     Flag.CLIPPING: _OF_DISTORTION,
+    Flag.WRONG_GEOMETRY: (Flag.FAULTY_CHANNEL, Flag.SMEARED, *_OF_DISTORTION),
     Flag.SMEARED: _OF_DISTORTION,
     Flag.CALIBRATION_MISMATCH: (Flag.POOR_FIT, *_OF_A_FALSE_FIT),
     Flag.POOR_FIT: _OF_A_FALSE_FIT,
@@ -61,8 +63,8 @@ class Advice(NamedTuple):
 
 ADVICE: dict[Flag, Advice] = {
     Flag.POOR_FIT: Advice(
-        "The signals do not look like waves on a coupled line array: channels are swapped, skewed or uncalibrated.",
-        "Check the cable order, then run `doastream calibrate`.",
+        "The signals do not look like waves on the array as it is described, or its channels are uncalibrated.",
+        "Check `array` or the positions, and the order of the channels. Then run `doastream calibrate`.",
     ),
     Flag.DEAD_CHANNEL: Advice(
         "A channel carries little or none of the signal, so it is left out of the fit.",
@@ -135,5 +137,9 @@ ADVICE: dict[Flag, Advice] = {
     Flag.SETTINGS_LOST: Advice(
         "The saved settings were unreadable, so the stream may lack its channel order, heading or calibration.",
         "Check the stream's settings, then PATCH them, if only with `{}`.",
+    ),
+    Flag.WRONG_GEOMETRY: Advice(
+        "The strongest signal fits another shape of array far better than the one that is described.",
+        "Set `array` and its spacing, or give the positions. `suggested_array` names the shape that fits.",
     ),
 }

@@ -105,6 +105,7 @@ class EstimateMessage(Struct, frozen=True, kw_only=True):
     excluded_channels: Annotated[list[int], Meta(description="The inputs that were left out of the fit.")] = []
     settings_number: Annotated[int, Meta(description="The settings that produced this estimate.")] = 0
     calibration: Annotated[str | None, Meta(description="The name of the calibration that was applied.")] = None
+    suggested_array: Annotated[str | None, Meta(description="With `wrong_geometry`, the shape that fits.")] = None
 
     def flagged(self, flag: Flag) -> Self:
         """Return the estimate with one more reason to doubt all its bearings."""

@@ -95,12 +95,18 @@ class Array:
     def beamwidth_deg(self) -> float:
         return math.degrees(self.geometry.beamwidth)
 
+    def responses(self, elements: NDArray[np.intp]) -> Complex:
+        """Return how these elements hear a far source from all round: (elements, directions)."""
+        return np.asarray(
+            np.exp(2j * np.pi * self.geometry.positions[elements] @ _directions_all_round(self.geometry).T)
+        )
+
     def input_responses(self) -> tuple[NDArray[np.intp], Complex]:
         """Return some inputs, and how the radio gives a far source on them from all round: (inputs, directions)."""
         geometry = self.geometry
         # The two polarisations of a wave may have any ratio, so one of them stands for the array.
         elements = np.flatnonzero(geometry.polarisations == 0)[:RESPONSE_ELEMENTS]
-        responses = np.exp(2j * np.pi * geometry.positions[elements] @ _directions_all_round(geometry).T)
+        responses = self.responses(elements)
         responses = responses.conj() if self.settings.invert_iq else responses
         gains = 1 if self._gains is None else self._gains[elements, None]
         return np.array(self.channels)[elements], responses * gains

@@ -2,25 +2,53 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from doastream.dsp.flags import Flag
 from doastream.dsp.options import most_sources
 from doastream.dsp.results import Estimate
+from doastream.dsp.shape_guess import better_shape
 from doastream.dsp.tracks import Track
 from doastream.service.pipeline.array import Array
+from doastream.service.pipeline.follower.window import Run
 
 _HARMLESS = frozenset({Flag.SAMPLES_LOST})  # A shorter window shows in each error bar already.
+_OF_A_WRONG_SHAPE = frozenset({Flag.POOR_FIT, Flag.FAULTY_CHANNEL, Flag.COHERENT_PATHS})
+_DISTORTING = frozenset({Flag.CLIPPING, Flag.DC_OFFSET, Flag.SENDER_CLASH})
+SHAPE_REVIEW_WINDOWS = 50  # A review costs about as much as a window that fits badly.
+
+
+class ShapeWatch:
+    """Looks for another shape of array now and then, while the fits give a reason to."""
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+        self._suggestion: str | None = None
+        self._windows_to_review = 0
+
+    def suggestion(self, window: Run, found: Estimate) -> str | None:
+        self._windows_to_review -= 1
+        if _OF_A_WRONG_SHAPE.isdisjoint(found.flags) or not _DISTORTING.isdisjoint(window.flags):
+            return None
+        if self._windows_to_review <= 0:
+            array = self._array
+            responses = array.responses(np.arange(array.geometry.elements))
+            form = better_shape(window.scatter, array.geometry, responses, array.options.calibrated)
+            self._suggestion, self._windows_to_review = str(form) if form else None, SHAPE_REVIEW_WINDOWS
+        return self._suggestion
 
 
 class Doubts:
-    def __init__(self, array: Array, found: Estimate, of_samples: frozenset[Flag]) -> None:
+    def __init__(self, array: Array, found: Estimate, of_samples: frozenset[Flag], suggested_array: str | None) -> None:
         # A method that cannot tell which source a flag concerns doubts them all.
         of_fit = found.source_flags or (found.flags,) * len(found.angles_deg)
-        self.of_window = {*of_samples, *found.flags}
-        shared = of_samples - _HARMLESS
+        self.suggested_array, shared = suggested_array, set(of_samples - _HARMLESS)
         hidden_fault = Flag.COHERENT_PATHS in found.flags and _may_hide_a_fault(array, found, of_fit)
         if hidden_fault or _has_outlived_calibration(array, found):
-            self.of_window.add(Flag.CALIBRATION_MISMATCH)
-            shared |= {Flag.CALIBRATION_MISMATCH}
+            shared.add(Flag.CALIBRATION_MISMATCH)
+        if suggested_array:
+            shared.add(Flag.WRONG_GEOMETRY)
+        self.of_window = {*of_samples, *found.flags, *shared}
         self.of_sources = [{*own, *shared} for own in of_fit]
         # A fault of the channels makes sources where there are none, and a track would vouch for them.
         self.may_start_track = [not hidden_fault and Flag.POOR_FIT not in own for own in of_fit]

@@ -55,6 +55,7 @@ def estimate_message(
         excluded_channels=[array.channels[element] for element in found.excluded_channels],
         settings_number=settings_number,
         calibration=calibration.name if calibration else None,
+        suggested_array=doubts.suggested_array,
     )
 
 

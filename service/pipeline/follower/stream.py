@@ -11,7 +11,7 @@ from doastream.dsp.tracks import Measurement, Tracks
 from doastream.service.messages.estimate import EstimateMessage
 from doastream.service.messages.hop import Hop, HopHeader
 from doastream.service.pipeline.array import Array, Span
-from doastream.service.pipeline.follower.doubts import Doubts
+from doastream.service.pipeline.follower.doubts import Doubts, ShapeWatch
 from doastream.service.pipeline.follower.reports import estimate_message
 from doastream.service.pipeline.follower.saved_coupling import ArrayIdentity, SavedCoupling, calibrated_coupling
 from doastream.service.pipeline.follower.window import Window, WindowSum
@@ -28,6 +28,7 @@ class StreamFollower:
     tracker: Tracker
     fitted: bool  # This tracker has seen a window.
     _window: Window
+    _shapes: ShapeWatch
     _set_aside: SavedCoupling | None  # The coupling as it was, while windows would teach a wrong one.
 
     def __init__(self, hop: Hop, settings: PipelineSettings, saved: Saved | None, method: str) -> None:
@@ -74,7 +75,7 @@ class StreamFollower:
         elif self._set_aside and not foreign:
             self._start_tracker(self._set_aside)
         found = self._fit(window)
-        doubts = Doubts(self.array, found, window.whole.flags)
+        doubts = Doubts(self.array, found, window.whole.flags, self._shapes.suggestion(window.whole, found))
 
         seen = list(map(Measurement, found.angles_deg.tolist(), found.angle_std_deg.tolist(), found.snr_db.tolist()))
         to_middle = self.newest.snapshots - self._window.snapshots / 2
@@ -109,6 +110,7 @@ class StreamFollower:
 
     def _build(self, settings: StreamSettings, header: HopHeader, saved: SavedCoupling | None) -> None:
         self.array, self._window = Array(settings, Span.of(header)), Window(settings.window_hops)
+        self._shapes = ShapeWatch(self.array)
         self._start_tracker(saved)
         self.tracks.beamwidth_deg = self.array.beamwidth_deg
         self.tracks.hold_s, self.tracks.gate_deg = settings.track_hold_s, settings.track_gate_deg
