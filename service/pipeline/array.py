@@ -91,10 +91,6 @@ class Array:
         check_spacing(described.least_distance * stretch)
         return described.least_distance * stretch, Geometry(described.positions * stretch, described.polarisations)
 
-    @property
-    def beamwidth_deg(self) -> float:
-        return math.degrees(self.geometry.beamwidth)
-
     def responses(self, elements: NDArray[np.intp]) -> Complex:
         """Return how these elements hear a far source from all round: (elements, directions)."""
         return np.asarray(

@@ -24,6 +24,30 @@ def wave(elements, angle_deg, spacing=0.5):
     return np.exp(-2j * np.pi * spacing * np.arange(elements) * np.sin(np.radians(angle_deg)))[:, None]
 
 
+def line(elements, spacing=0.5):
+    return panel(1, elements, spacing)
+
+
+def panel(rows, columns, across=0.5, up=0.5):
+    return np.array([(0, across * column, up * row) for row in range(rows) for column in range(columns)], float)
+
+
+def circle(elements, spacing=0.5):
+    radius = spacing / 2 / np.sin(np.pi / elements)
+    return radius * towards(360 * np.arange(elements) / elements, np.zeros(elements)).T
+
+
+def towards(azimuth_deg, elevation_deg):
+    azimuth, elevation = np.radians(azimuth_deg), np.radians(elevation_deg)
+    return np.array([np.cos(elevation) * np.cos(azimuth), -np.cos(elevation) * np.sin(azimuth), np.sin(elevation)])
+
+
+def heard(positions, *directions_deg, count=1024, seed=0):
+    """Return what uncoupled elements hear of independent 20 dB sources, each at an azimuth and an elevation."""
+    responses = np.exp(2j * np.pi * positions @ towards(*np.transpose(directions_deg)))
+    return noise(len(positions), count, seed) + 10 * responses @ noise(len(directions_deg), count, seed + 1)
+
+
 def simulated(count, *sources, **scene):
     return Simulator(Scene(sources, **scene)).read(count)
 

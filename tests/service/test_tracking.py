@@ -44,16 +44,16 @@ def test_a_pause_between_bursts_counts_towards_the_hold(jump, time_ns, track_id)
     assert [source.track_id for source in estimate.sources] == [track_id]
 
 
-@pytest.mark.parametrize("weaker_db", [0, 10])
-def test_ids_survive_a_crossing_and_the_merge_is_flagged(weaker_db):
+@pytest.mark.parametrize(("weaker_db", "elements"), [(0, 64), (10, 64), (10, 16)])
+def test_ids_survive_a_crossing_and_the_merge_is_flagged(weaker_db, elements):
     rising = Source(8.0, 10, to_deg=30, speed_deg_per_s=2)
-    _, estimates = follow(2, rising, Source(12.0, 10 - weaker_db, to_deg=-30, speed_deg_per_s=2))
+    _, estimates = follow(2, rising, Source(12.0, 10 - weaker_db, to_deg=-30, speed_deg_per_s=2), elements=elements)
     before, after = estimates[20].sources, estimates[-1].sources
     assert [source.track_id for source in after] == [source.track_id for source in reversed(before)]
     assert [source.rate_deg_per_s for source in after] == pytest.approx([-2, 2], abs=0.3)
     alone = [estimate for estimate in estimates if len(estimate.sources) == 1]
-    assert alone or weaker_db == 0  # Equal sources can stay resolved throughout.
-    assert all("merged_tracks" in estimate.flags for estimate in alone)
+    assert alone or elements == 64  # A long array can resolve them throughout.
+    assert all("merged_tracks" in set(estimate.flags) & set(estimate.sources[0].flags) for estimate in alone)
     assert not any(estimate.flags for estimate in estimates[20:50] + estimates[150:])
 
 

@@ -1,5 +1,6 @@
 """The worker in a thread of this process, where its estimator can be made slow or faulty. The test plays ingest."""
 
+import gc
 import json
 import subprocess
 import sys
@@ -8,8 +9,10 @@ import threading
 import time
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import zmq
+from numba.core.dispatcher import Dispatcher
 
 from doastream.dsp.simulation import Scene, Simulator, Source
 from doastream.service.addresses import Inner
@@ -17,11 +20,12 @@ from doastream.service.api.states import Reports, explain
 from doastream.service.messages.block import Block
 from doastream.service.messages.process_reports import IngestReport, WorkerReport
 from doastream.service.pipeline.follower import Follower
-from doastream.service.pipeline.reducer import Reducer
+from doastream.service.pipeline.reducer import Reducer, warm_up_reducer
 from doastream.service.runtime.sockets import Sockets
 from doastream.service.settings import ServiceSettings
 from doastream.service.worker import process as worker
 from tests.running import START_S, eventually
+from tests.service.piping import Pipeline, circle, heard, line, noise, panel
 
 HOP = 256
 INGEST = {"ready": True, "pid": 1, "started_ns": 0, "load": 0, "endpoint": "", "senders": 0, "failed_connections": 0}
@@ -107,13 +111,29 @@ def test_a_slow_worker_moves_to_the_newest_window_and_keeps_its_capture_time(rig
 
 
 def test_nothing_is_left_to_compile_once_the_worker_is_warm():
-    script = (
-        "from doastream.service.pipeline.follower import warm_up_follower; warm_up_follower();"
-        "from doastream.dsp.imbsbl import inspection, update;"
-        "print([len(kernel.signatures) for kernel in (update.follow, update.review, inspection.inspect)])"
-    )
+    script = "from tests.service.test_worker import kernels_left_to_compile; print(kernels_left_to_compile())"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
 
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[1, 1, 1]"
+
+def kernels_left_to_compile():
+    """Run in a new process: the kernels that streams of each shape, sound and faulty, need beyond the warm-up's."""
+
+    def loaded():
+        kernels = [each for each in gc.get_objects() if isinstance(each, Dispatcher)]
+        return {(kernel.__name__, signature) for kernel in kernels for signature in kernel.signatures}
+
+    warm_up_reducer()
+    worker.warm_up_follower()
+    warm = loaded()
+    for array, positions in [("line", line(16)), ("circle", circle(5)), ("panel:4x4x2", np.tile(panel(4, 4), (2, 1)))]:
+        snapshots = heard(positions, (20, 10), (-35, 25), count=3072)
+        for gains, settings in [(1, {}), (1, {"sources": 3}), (np.arange(len(positions))[:, None] != 1, {})]:
+            pipeline = Pipeline(array=array, **settings)
+            pipeline.feed(gains * snapshots)
+            pipeline.feed(noise(len(positions), 1024) + np.roll(snapshots[:, :1024], 2, axis=0) * gains)
+            for report in pipeline.follower.coupling, pipeline.follower.spectrum, pipeline.follower.channels:
+                report("s")
+    return sorted(name for name, _ in loaded() - warm)
 
 
 def test_an_exception_in_one_stream_is_named_and_leaves_the_others_running(rig, monkeypatch):

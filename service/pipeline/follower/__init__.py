@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from doastream.dsp.array import steering
+from doastream.dsp.array import coupling_matrix, steering
 from doastream.service.messages.diagnostics import (
     ArrayReport,
     ChannelsReport,
@@ -123,11 +123,12 @@ class Follower:
 def warm_up_follower() -> None:
     """Load or compile the kernels, so that the first real hop is not kept waiting."""
     elements, snapshots = 8, 256
-    follower, response = Follower(PipelineSettings()), steering(elements, 20.0)
-    scatter = (snapshots * (response @ response.conj().T + np.eye(elements))).astype(np.complex64)
-    for seq in range(2):
+    follower, sound = Follower(PipelineSettings()), coupling_matrix([1, 0.3j], elements) @ steering(elements, 20.0)
+    faulty = np.where(np.arange(elements)[:, None] == 1, -sound, sound)  # Its search has kernels of its own.
+    for seq, response in enumerate([sound, sound, faulty]):
+        scatter = (snapshots * (100 * response @ response.conj().T + np.eye(elements))).astype(np.complex64)
         header = HopHeader(
-            v=1, kind="hop", elements=elements, sample_index=seq * snapshots, snapshots=snapshots, seq=seq
+            v=1, kind="hop", elements=elements, sample_index=seq * snapshots, snapshots=snapshots, seq=seq, run=seq // 2
         )
         follower.push(Hop("warm", header, scatter))
     for report in follower.coupling, follower.spectrum, follower.channels:

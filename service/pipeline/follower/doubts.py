@@ -51,7 +51,7 @@ class Doubts:
         self.of_window = {*of_samples, *found.flags, *shared}
         self.of_sources = [{*own, *shared} for own in of_fit]
         # A fault of the channels makes sources where there are none, and a track would vouch for them.
-        self.may_start_track = [not hidden_fault and Flag.POOR_FIT not in own for own in of_fit]
+        self.unfit_to_start_a_track = [k for k, own in enumerate(of_fit) if hidden_fault or Flag.POOR_FIT in own]
 
     def add_merges(self, tracks: Sequence[Track | None]) -> None:
         for flags, track in zip(self.of_sources, tracks, strict=True):

@@ -70,6 +70,9 @@ def _source(array: Array, found: Estimate, index: int, track: Track | None, flag
     if track:
         optional["smoothed_angle_deg"] = track.angle_at(track.heard_s)
         optional["rate_deg_per_s"], optional["onset_ns"] = track.rate_deg_per_s, track.onset_ns
+        if track.elevation:
+            optional["smoothed_elevation_deg"] = track.elevation_at(track.heard_s)
+            optional["elevation_rate_deg_per_s"] = track.elevation_rate_deg_per_s
     if math.isfinite(range_wavelengths):
         optional["range_wavelengths"] = range_wavelengths
         if array.wavelength_m:
@@ -104,7 +107,7 @@ def array_report(array: Array) -> ArrayReport:
         tilt_deg=settings.tilt_deg,
         sector_deg=options.sector,
         elevation_sector_deg=None if array.shape == ArrayShape.LINE else options.elevation_sector_deg or all_elevations,
-        beamwidth_deg=array.beamwidth_deg,
+        beamwidth_deg=math.degrees(geometry.beamwidth),
         calibrated=options.calibrated,
         described_by="sender" if by_sender else "settings" if by_settings else "assumed",
     )
@@ -117,6 +120,8 @@ def tracks_report(tracks: Tracks) -> TracksReport:
                 track_id=track.track_id,
                 angle_deg=track.angle_at(tracks.time_s),
                 rate_deg_per_s=track.rate_deg_per_s,
+                elevation_deg=track.elevation_at(tracks.time_s) if track.elevation else None,
+                elevation_rate_deg_per_s=track.elevation_rate_deg_per_s if track.elevation else None,
                 snr_db=track.snr_db,
                 coasting=track.coasting,
                 age_s=tracks.time_s - track.started_s,

@@ -7,7 +7,7 @@ import numpy as np
 from doastream.dsp.flags import Flag
 from doastream.dsp.results import Estimate
 from doastream.dsp.tracker import Tracker
-from doastream.dsp.tracks import Measurement, Tracks
+from doastream.dsp.tracks import Tracks, measurements
 from doastream.service.messages.estimate import EstimateMessage
 from doastream.service.messages.hop import Hop, HopHeader
 from doastream.service.pipeline.array import Array, Span
@@ -15,7 +15,7 @@ from doastream.service.pipeline.follower.doubts import Doubts, ShapeWatch
 from doastream.service.pipeline.follower.reports import estimate_message
 from doastream.service.pipeline.follower.saved_coupling import ArrayIdentity, SavedCoupling, calibrated_coupling
 from doastream.service.pipeline.follower.window import Window, WindowSum
-from doastream.service.pipeline.settings import NOMINAL_RATE_HZ, PipelineSettings, StreamSettings
+from doastream.service.pipeline.settings import NOMINAL_RATE_HZ, PipelineSettings
 
 REAL_TIME_METHOD = "imbsbl"
 # Neither an offset nor another array's signal has passed through this array's coupling.
@@ -37,8 +37,9 @@ class StreamFollower:
         self.newest = hop.header
         self._stream, self._method, self._settings_number = hop.stream, method, settings.number
         self._clock_s = 0.0  # At the newest hop's start. Capture time, except that it never goes back.
-        self.tracks = Tracks(0.0, 0.0, 0.0)
-        self._build(settings.for_stream(hop.stream), hop.header, saved(hop.stream) if saved else None)
+        array = Array(settings.for_stream(hop.stream), Span.of(hop.header))
+        self.tracks = Tracks(array.geometry, array.settings.track_hold_s, array.settings.track_gate_deg)
+        self._use(array, saved(hop.stream) if saved else None)
 
     def saved_coupling(self) -> SavedCoupling:
         return self._set_aside or SavedCoupling.of(self.tracker.pooled, ArrayIdentity.of(self.array))
@@ -52,7 +53,7 @@ class StreamFollower:
         number = self._settings_number if header.settings_number == self._settings_number else settings.number
         own = array.given if number == self._settings_number else settings.for_stream(self._stream)
         if (own is not array.given and own != array.given) or Span.of(header) != array.span:
-            self._build(own, header, self.saved_coupling())
+            self._use(Array(own, Span.of(header)), self.saved_coupling())
         self._settings_number = number
         dc_has_gone = Flag.DC_OFFSET in last.flags and Flag.DC_OFFSET not in header.flags
         if dc_has_gone or not self._window.continues_with(header):
@@ -77,7 +78,9 @@ class StreamFollower:
         found = self._fit(window)
         doubts = Doubts(self.array, found, window.whole.flags, self._shapes.suggestion(window.whole, found))
 
-        seen = list(map(Measurement, found.angles_deg.tolist(), found.angle_std_deg.tolist(), found.snr_db.tolist()))
+        seen = measurements(found)
+        for index in doubts.unfit_to_start_a_track:
+            seen[index] = seen[index]._replace(may_start=False)
         to_middle = self.newest.snapshots - self._window.snapshots / 2
         time_s = max(self._clock_s + to_middle / (self.newest.sample_rate_hz or NOMINAL_RATE_HZ), self.tracks.time_s)
         converged = Flag.NOT_CONVERGED not in found.flags
@@ -108,11 +111,11 @@ class StreamFollower:
         covariance = (np.tril(scatter) + np.tril(scatter, -1).conj().T) / np.float64(count)
         return estimate_with(self._method, covariance, count, self.array.options)
 
-    def _build(self, settings: StreamSettings, header: HopHeader, saved: SavedCoupling | None) -> None:
-        self.array, self._window = Array(settings, Span.of(header)), Window(settings.window_hops)
-        self._shapes = ShapeWatch(self.array)
+    def _use(self, array: Array, saved: SavedCoupling | None) -> None:
+        settings = array.settings
+        self.array, self._window, self._shapes = array, Window(settings.window_hops), ShapeWatch(array)
         self._start_tracker(saved)
-        self.tracks.beamwidth_deg = self.array.beamwidth_deg
+        self.tracks.use(array.geometry)
         self.tracks.hold_s, self.tracks.gate_deg = settings.track_hold_s, settings.track_gate_deg
 
     def _start_tracker(self, saved: SavedCoupling | None) -> None:

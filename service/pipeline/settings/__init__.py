@@ -223,6 +223,8 @@ class StreamSettings(_Table):
     def patched(self, patch: Mapping[str, Any]) -> Self:
         """Return these settings with some replaced. None restores a default, and a new size replaces the old."""
         merged = {**dict(self), **dict.fromkeys(displaced_by(patch)), **patch}
+        if "polarisations" not in patch and all(merged[name] is None for name in POSITIONS):
+            merged["polarisations"] = None  # They go with the positions.
         return self.model_validate(
             {name: value for name, value in merged.items() if value is not None or name not in type(self).model_fields}
         )

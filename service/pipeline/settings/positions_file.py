@@ -60,6 +60,7 @@ def _is_header(cells: list[str]) -> bool:
 
 
 def _parse(rows: list[Row], in_metres: bool) -> tuple[list[Position], list[int] | None]:
+    columns = len(rows[0][1])
     if _is_header(rows[0][1]):
         axes, polarisation = _named_columns(rows[0][1], in_metres)
         rows = rows[1:]
@@ -68,8 +69,8 @@ def _parse(rows: list[Row], in_metres: bool) -> tuple[list[Position], list[int] 
     width = 1 + max(polarisation or 0, *(column for column, _ in axes.values()))
     positions = []
     for number, cells in rows:
-        if len(cells) < width:
-            raise ValueError(f"line {number} has {len(cells)} values, where {width} are needed")
+        if len(cells) < width or any(cells[columns:]):  # Decimal commas between commas would give too many.
+            raise ValueError(f"line {number} has {len(cells)} values, where the first has {columns}")
         x, y, z = (_number(cells[axes[axis][0]], number) * axes[axis][1] if axis in axes else 0.0 for axis in "xyz")
         positions.append((x, y, z))
     if polarisation is None:
