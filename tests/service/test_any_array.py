@@ -238,10 +238,12 @@ def test_three_elements_are_doubted_until_something_vouches_for_their_phases(set
 def test_calibrated_channels_that_turn_are_a_mismatch_and_start_no_false_track(elements, turned, turn_deg):
     pipeline, snapshots = Pipeline(calibration=no_correction(elements)), heard(line(elements), (20, 0), count=2048)
     assert pipeline.feed(snapshots, end=True)[-1].flags == []
-    snapshots[-turned:] *= np.exp(1j * np.radians(turn_deg))
-    estimates = pipeline.feed(snapshots)
+    turns = np.where(np.arange(elements) < elements - turned, 1, np.exp(1j * np.radians(turn_deg)))
+    estimates = pipeline.feed(turns[:, None] * snapshots, end=True)
     assert all("calibration_mismatch" in estimate.flags for estimate in estimates)
     assert [track.track_id for track in pipeline.follower.tracks("s").tracks] == [1]
+    mended = pipeline.feed(np.tile(snapshots, 2))[-1]
+    assert (angles(mended), mended.flags) == ([pytest.approx(20, abs=0.2)], [])
 
 
 @pytest.mark.parametrize(

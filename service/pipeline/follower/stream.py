@@ -11,7 +11,7 @@ from doastream.dsp.tracks import Tracks, measurements
 from doastream.service.messages.estimate import EstimateMessage
 from doastream.service.messages.hop import Hop, HopHeader
 from doastream.service.pipeline.array import Array, Span
-from doastream.service.pipeline.follower.doubts import Doubts, ShapeWatch
+from doastream.service.pipeline.follower.doubts import ArrayWatch
 from doastream.service.pipeline.follower.reports import estimate_message
 from doastream.service.pipeline.follower.saved_coupling import ArrayIdentity, SavedCoupling, calibrated_coupling
 from doastream.service.pipeline.follower.window import Window, WindowSum
@@ -28,7 +28,8 @@ class StreamFollower:
     tracker: Tracker
     fitted: bool  # This tracker has seen a window.
     _window: Window
-    _shapes: ShapeWatch
+    _watch: ArrayWatch
+    _before_misfit: SavedCoupling | None  # The coupling as it was when the calibration stopped fitting.
     _set_aside: SavedCoupling | None  # The coupling as it was, while windows would teach a wrong one.
 
     def __init__(self, hop: Hop, settings: PipelineSettings, saved: Saved | None, method: str) -> None:
@@ -42,10 +43,12 @@ class StreamFollower:
         self._use(array, saved(hop.stream) if saved else None)
 
     def saved_coupling(self) -> SavedCoupling:
-        return self._set_aside or SavedCoupling.of(self.tracker.pooled, ArrayIdentity.of(self.array))
+        sound = self._before_misfit if self._watch.coupling_is_false else self._set_aside
+        return sound or SavedCoupling.of(self.tracker.pooled, ArrayIdentity.of(self.array))
 
     def reset_coupling(self) -> None:
         self._start_tracker(None)
+        self._watch, self._before_misfit = ArrayWatch(self.array), None
 
     def add(self, hop: Hop, settings: PipelineSettings) -> None:
         header, last, array = hop.header, self.newest, self.array
@@ -71,12 +74,16 @@ class StreamFollower:
         self.windows_skipped += 1  # Until the estimate exists, so that the accounts hold if it fails.
         window = self._window.take_sum()
         foreign = not _FOREIGN.isdisjoint(window.whole.flags)
+        if self._watch.coupling_is_false:
+            self._start_tracker(self._before_misfit)
         if foreign and not self._set_aside:
             self._set_aside = self.saved_coupling()
         elif self._set_aside and not foreign:
             self._start_tracker(self._set_aside)
         found = self._fit(window)
-        doubts = Doubts(self.array, found, window.whole.flags, self._shapes.suggestion(window.whole, found))
+        doubts = self._watch.doubts(window.whole, found)
+        # A window that fits poorly teaches nothing, so the coupling is still sound after the first.
+        self._before_misfit = (self._before_misfit or self.saved_coupling()) if self._watch.has_misfitted else None
 
         seen = measurements(found)
         for index in doubts.unfit_to_start_a_track:
@@ -113,7 +120,8 @@ class StreamFollower:
 
     def _use(self, array: Array, saved: SavedCoupling | None) -> None:
         settings = array.settings
-        self.array, self._window, self._shapes = array, Window(settings.window_hops), ShapeWatch(array)
+        self.array, self._window, self._watch = array, Window(settings.window_hops), ArrayWatch(array)
+        self._before_misfit = None
         self._start_tracker(saved)
         self.tracks.use(array.geometry)
         self.tracks.hold_s, self.tracks.gate_deg = settings.track_hold_s, settings.track_gate_deg
