@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import starmap, zip_longest
 from typing import NamedTuple
 
 from doastream.dsp.geometry import Geometry, Shape
@@ -32,7 +33,8 @@ class Measurement(NamedTuple):
 
 def measurements(found: Estimate) -> list[Measurement]:
     columns = found.angles_deg, found.angle_std_deg, found.snr_db, found.elevations_deg, found.elevation_std_deg
-    return list(map(Measurement, *[column.tolist() for column in columns]))
+    # A method that knows only lines gives no elevations.
+    return list(starmap(Measurement, zip_longest(*[column.tolist() for column in columns], fillvalue=math.nan)))
 
 
 @dataclass(slots=True, eq=False)
