@@ -85,7 +85,9 @@ def test_a_circle_sees_behind_itself(size):
 def test_positions_come_from_a_spreadsheet():
     positions_m = np.random.default_rng(3).uniform(-0.6, 0.6, (9, 3)).round(3)
     rows = [f"{n};{x};{y};{z}".replace(".", ",") for n, (x, y, z) in enumerate(positions_m)]
-    Path("mast.csv").write_text("\r\n".join(["Antenna;X (m);Y (m);Z (m)", *rows]), "utf-8-sig")
+    Path("mast.csv").write_text(
+        "\r\n".join(["Mast 2, as surveyed;;;", ";;;", "Antenna;X (m);Y (m);Z (m)", *rows]), "utf-8-sig"
+    )
     np.save("x.npy", heard(positions_m, 130, -25))
 
     source = last_source("x.npy", "--positions-m", "mast.csv", *TUNED)
@@ -100,11 +102,15 @@ def test_positions_come_from_a_spreadsheet():
         ("estimate x.npy --array square", "expected line, circle, panel"),
         ("estimate x.npy --array circle --radius-m 2", "centre frequency"),
         ("estimate x.npy --positions-m absent.csv", "absent.csv: No such file"),
+        ("estimate x.npy --positions-wavelengths broken.csv", "line 3: expected a number, got '#REF!'"),
+        ("estimate x.npy --positions-wavelengths bare.csv", "fewer than two elements"),
         ("replay x.npy --array circle", "give the size of the circle too: --radius-m"),
     ],
 )
 def test_a_wrong_description_says_what_to_change(command, words):
     np.save("x.npy", heard(DUAL, 0, count=256))
+    Path("broken.csv").write_text("x,y,z\n0,0,0\n#REF!,1,0\n0,2,0\n")
+    Path("bare.csv").write_text("x,y,z\n")
     outcome = doastream(*command.split())
 
     assert (outcome.code, words in outcome.err) == (1, True), outcome.err

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import itertools
 import math
 import re
 from pathlib import Path
@@ -11,6 +12,7 @@ METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 _WAVELENGTHS = ("wavelengths", "wavelength", "lambda", "λ")
 _AXIS = re.compile(r"(?:pos(?:ition)?[\s_]*)?([xyz])(?:[\s_/(\[]+(\w+)[)\]]?)?")
 _POLARISATION = re.compile(r"pol(?:ari[sz]ations?)?")
+_COMMENT = re.compile(r"\s*((?i:sep)=|#(?!N/A|[A-Z/0]+[!?]|#+[,;\t]))")  # A spreadsheet's errors begin with # too.
 _EXPECTED = "expected a row of x, y, z for each element, and perhaps its polarisation"
 
 Position = tuple[float, float, float]
@@ -39,7 +41,7 @@ def _text(path: Path) -> str:
 
 def _rows(text: str) -> list[Row]:
     lines = [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(" \t,;")]
-    table = [(number, line) for number, line in lines if not line.lstrip().lower().startswith(("#", "sep="))]
+    table = [(number, line) for number, line in lines if not _COMMENT.match(line)]
     if not table:
         raise ValueError(f"it is empty; {_EXPECTED}")
     delimiter = next((mark for mark in "\t;," if mark in table[-1][1].strip()), None)
@@ -51,6 +53,10 @@ def _rows(text: str) -> list[Row]:
     # NumPy writes the names of the columns as a comment.
     comments = [(number, cells(line.lstrip(" #"))) for number, line in lines if number < table[0][0]]
     rows = [(number, cells(line)) for number, line in table]
+    # A title may stand above the names of the columns.
+    untitled = itertools.dropwhile(lambda row: not _is_header(row[1]) and sum(map(bool, row[1])) == 1, rows)
+    if (below := list(untitled)) and _is_header(below[0][1]):
+        rows = below
     names = [row for row in comments[-1:] if _is_header(row[1]) and not _is_header(rows[0][1])]
     return names + rows
 
@@ -67,6 +73,8 @@ def _parse(rows: list[Row], in_metres: bool) -> tuple[list[Position], list[int] 
     else:
         axes, polarisation = _plain_columns(rows)
     width = 1 + max(polarisation or 0, *(column for column, _ in axes.values()))
+    if len(rows) < 2:
+        raise ValueError(f"it places fewer than two elements; {_EXPECTED}")
     positions = []
     for number, cells in rows:
         if len(cells) < width or any(cells[columns:]):  # Decimal commas between commas would give too many.
