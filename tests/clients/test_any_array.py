@@ -253,6 +253,22 @@ def test_a_kraken_bridge_states_its_circle(generation):
     assert all(block.header.layout.calibrated for block in blocks)
 
 
+def test_a_track_through_the_rear_has_a_short_span():
+    np.save("x.npy", np.hstack([heard(circle(8, 0.5), 178 + step / 4, count=256, seed=step) for step in range(17)]))
+
+    table = doastream(
+        "estimate", "x.npy", "--array", "circle", "--radius-m", 0.5, *TUNED, "--window", 256, "--hop", 256
+    ).out
+
+    assert re.search(r"\+17[78]\.\d\d to -17[78]\.\d\d +17", table), table
+
+
+def test_an_undescribed_circle_is_told_which_flag_to_try():
+    np.save("x.npy", heard(circle(8, 0.5 / (2 * np.sin(np.pi / 8))), 70, count=4096))
+
+    assert "Try --array circle" in doastream("estimate", "x.npy").out
+
+
 def test_a_flag_is_shown_beside_the_source_that_it_concerns():
     wide = panel(1, 16, 0.7)  # Only a source far from broadside has a grating lobe.
     np.save("x.npy", heard(wide, 5) + heard(wide, 40, seed=5))

@@ -17,6 +17,7 @@ from doastream.clients.cli.display.tables import (
     plain_console,
     source_cells,
     spacing_words,
+    suggestion_words,
 )
 from doastream.service.messages.estimate import EstimateMessage
 
@@ -65,6 +66,7 @@ def estimate_view(estimate: EstimateMessage, more_cells: Sequence[Mapping[str, s
         coupling_words(estimate),
         *left_out,
         *(Text(flag_words(flag), "yellow") for flag in estimate.flags),
+        *suggestion_words(estimate.suggested_array),
     )
 
 

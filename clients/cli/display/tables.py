@@ -114,6 +114,10 @@ def coupling_words(estimate: EstimateMessage) -> str:
     return f"Coupling: {', '.join(words) or 'none fitted'}"
 
 
+def suggestion_words(suggested_array: str | None) -> list[Text]:
+    return [Text(f"Try --array {suggested_array}, which fits these signals.", "yellow")] if suggested_array else []
+
+
 def flag_words(flag: Flag, detail: str = "") -> str:
     return f"{flag}{detail}: {ADVICE[flag].cause} {ADVICE[flag].cure}"
 
