@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypedDict, Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,9 @@ from doastream.dsp.geometry import Geometry
 
 ASSUMED_SPACING = 0.5
 LEAST_SPACING, MOST_SPACING = 1e-3, 1e3  # In wavelengths. Anything beyond them is a mistake of units.
+POSITIONS = ("positions_wavelengths", "positions_m")
+SIZES = ("spacing", "spacing_m", "radius_m", *POSITIONS)  # An array has only one of these.
+DESCRIPTION = ("array", *SIZES, "polarisations")
 
 Spacing = float | Sequence[float]  # Between neighbours. On a panel it may be a pair: across, and up.
 
@@ -50,85 +53,64 @@ class ShortForm(NamedTuple):
         return f"panel:{self.rows}x{self.columns}" + "x2" * (self.polarisations - 1) if self.columns else self.name
 
 
-def check_description(
-    *,
-    array: str | None = None,
-    spacing: Spacing | None = None,
-    spacing_m: Spacing | None = None,
-    radius_m: float | None = None,
-    positions_wavelengths: ArrayLike | None = None,
-    positions_m: ArrayLike | None = None,
-    polarisations: ArrayLike | None = None,
-) -> None:
-    """Raise ValueError if the parts of a description contradict each other."""
-    sizes = {
-        "spacing": spacing,
-        "spacing_m": spacing_m,
-        "radius_m": radius_m,
-        "positions_wavelengths": positions_wavelengths,
-        "positions_m": positions_m,
-    }
-    given = [name for name, value in sizes.items() if value is not None]
-    if len(given) > 1:
-        raise ValueError(f"give {given[0]} or {given[1]}, not both")
+class Description(TypedDict, total=False):
+    """The stream settings that say where the elements are. Each may be left out, or be None."""
+
+    array: str | None
+    spacing: Spacing | None
+    spacing_m: Spacing | None
+    radius_m: float | None
+    positions_wavelengths: ArrayLike | None
+    positions_m: ArrayLike | None
+    polarisations: ArrayLike | None
+
+
+def checked_size(**description: Unpack[Description]) -> tuple[str, Any]:
+    """Return the name and value of the one part that gives the array's size. Raise ValueError if parts disagree."""
+    if unknown := description.keys() - DESCRIPTION:
+        raise TypeError(f"an array is not described by {min(unknown)}")
+    sizes = [(name, value) for name in SIZES if (value := description.get(name)) is not None]
+    if len(sizes) > 1:
+        raise ValueError(f"give {sizes[0][0]} or {sizes[1][0]}, not both")
+    name, size = cast(tuple[str, Any], sizes[0] if sizes else ("spacing", ASSUMED_SPACING))
+    array, polarisations = description.get("array"), description.get("polarisations")
     form = ShortForm.parse(array or "line")
-    if (positions := positions_m if positions_wavelengths is None else positions_wavelengths) is not None:
+    if name in POSITIONS:
         if array:
-            raise ValueError(f"give array or {given[0]}, not both")
-        Geometry(positions, polarisations)
+            raise ValueError(f"give array or {name}, not both")
+        Geometry(size, polarisations)
     elif polarisations is not None:
         raise ValueError("polarisations go with positions; a panel of two polarisations is written as panel:4x8x2")
-    elif radius_m is not None and form.name != "circle":
+    elif name == "radius_m" and form.name != "circle":
         raise ValueError(f"radius_m is for a circle, but array is {form}")
-    elif (np.ndim(spacing or 0) or np.ndim(spacing_m or 0)) and form.name != "panel":
+    elif np.ndim(size) and form.name != "panel":
         raise ValueError(f"only a panel has two spacings, but array is {form}; a decimal is written with a point")
+    return name, size
 
 
 def geometry_of(
-    elements: int | None,
-    *,
-    array: str | None = None,
-    spacing: Spacing | None = None,
-    spacing_m: Spacing | None = None,
-    radius_m: float | None = None,
-    positions_wavelengths: ArrayLike | None = None,
-    positions_m: ArrayLike | None = None,
-    polarisations: ArrayLike | None = None,
-    wavelength_m: float | None = None,
+    elements: int | None, *, wavelength_m: float | None = None, **description: Unpack[Description]
 ) -> Geometry:
-    """Return the array that these stream settings describe: by default, a line at half a wavelength.
+    """Return the array that is described: by default, a line at half a wavelength.
 
     `elements` is how many channels the data have. A panel or positions can do without it.
     """
-    check_description(
-        array=array,
-        spacing=spacing,
-        spacing_m=spacing_m,
-        radius_m=radius_m,
-        positions_wavelengths=positions_wavelengths,
-        positions_m=positions_m,
-        polarisations=polarisations,
-    )
-    metric = {"spacing_m": spacing_m, "radius_m": radius_m, "positions_m": positions_m}
-    in_metres = next((name for name, value in metric.items() if value is not None), None)
-    if in_metres and not wavelength_m:
-        raise ValueError(f"{in_metres} needs the stream's centre frequency; state it, or give the size in wavelengths")
-    positions = positions_m if positions_wavelengths is None else positions_wavelengths
-    if positions is None:
-        if radius_m is not None and elements:
-            spacing_m = 2 * radius_m * math.sin(math.pi / elements)
-        size = next((each for each in (spacing, spacing_m) if each is not None), ASSUMED_SPACING)
-        positions, polarisations = positions_of(elements, array, size)
-    places = np.asarray(positions, np.float64)
-    if elements not in (None, len(places)):
+    name, size = checked_size(**description)
+    if not (wavelength := wavelength_m if name.endswith("_m") else 1.0):
+        raise ValueError(f"{name} needs the stream's centre frequency; state it, or give the size in wavelengths")
+    if name in POSITIONS:
+        positions, polarisations = np.asarray(size, np.float64), description.get("polarisations")
+    else:
+        spacing = 2 * size * math.sin(math.pi / elements) if name == "radius_m" and elements else size
+        positions, polarisations = positions_of(elements, description.get("array"), spacing)
+    if elements not in (None, len(positions)):
         raise ValueError(
-            f"there are {len(places)} positions, but the stream has {elements} channels; "
+            f"there are {len(positions)} positions, but the stream has {elements} channels; "
             "give one position for each, or pick the inputs with `channels`"
         )
-    unscaled = Geometry(places, polarisations)
-    scale = 1 / wavelength_m if in_metres and wavelength_m else 1.0
-    check_spacing(unscaled.least_distance * scale)
-    return Geometry(places * scale, polarisations) if in_metres else unscaled
+    unscaled = Geometry(positions, polarisations)
+    check_spacing(unscaled.least_distance / wavelength)
+    return unscaled if wavelength == 1 else Geometry(positions / wavelength, polarisations)
 
 
 def check_spacing(wavelengths: float) -> None:

@@ -13,7 +13,8 @@ from doastream.clients.files.options import FileOptions
 from doastream.clients.files.recording import Recording
 from doastream.clients.transport.http import request, stream_settings
 from doastream.clients.transport.raw_feed import TappedStream, find_tap
-from doastream.service.pipeline.settings import DESCRIPTION, PipelineSettings, StreamSettings, displaced_by
+from doastream.dsp.description import DESCRIPTION
+from doastream.service.pipeline.settings import PipelineSettings, StreamSettings, displaced_by
 from doastream.service.pipeline.settings.calibration import Calibration
 
 INJECTED = "the injected signal"

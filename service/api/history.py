@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-BUDGET_BYTES = 64 * 2**20  # Half of it holds the page's minute of twelve sources.
+BUDGET_BYTES = 64 * 2**20  # Two thirds of it hold the page's minute of twelve sources.
 JITTER_NS = 10**8  # A sender that stamps its blocks by the host's clock may step back this far without starting anew.
 
 # Parsing every estimate would cost ten times as much. No string can hold these, because its quotes are escaped.

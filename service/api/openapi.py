@@ -39,7 +39,15 @@ TRACKS = TracksReport(
 SETTINGS_PATCHES: dict[str, dict[str, object]] = {
     "Hold silent tracks for longer": {"track_hold_s": 5},
     "Describe the array": {"spacing": 0.5, "sector_deg": [-60, 60], "heading_deg": 350},
-    "Restore defaults": {"track_hold_s": None, "sector_deg": None, "heading_deg": None},
+    "Describe a panel": {"array": "panel:8x8", "spacing": [0.5, 0.7], "tilt_deg": -6},
+    "Restore defaults": {
+        "array": None,
+        "spacing": None,
+        "tilt_deg": None,
+        "track_hold_s": None,
+        "sector_deg": None,
+        "heading_deg": None,
+    },
 }
 SETTINGS = NumberedSettings(number=1, settings=StreamSettings(track_hold_s=5))
 

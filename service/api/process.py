@@ -92,7 +92,7 @@ def create_app(fleet: Fleet) -> FastAPI:
     app = FastAPIOffline(
         title="doastream",
         version="1",
-        summary="Directions of arrival from line arrays with unknown coupling.",
+        summary="Directions of arrival from antenna arrays with unknown coupling.",
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},  # By default the page sends its address to an online validator.
         lifespan=lifespan,

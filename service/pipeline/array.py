@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from doastream.dsp.array import SPEED_OF_LIGHT_M_PER_S, Complex, Complex64, Real, unambiguous_sector_deg
 from doastream.dsp.compass import Compass
-from doastream.dsp.description import ASSUMED_SPACING, check_spacing
+from doastream.dsp.description import ASSUMED_SPACING, DESCRIPTION, POSITIONS, check_spacing
 from doastream.dsp.geometry import Geometry, Shape
-from doastream.dsp.options import MAX_FRACTIONAL_BANDWIDTH, Options
+from doastream.dsp.options import MAX_FRACTIONAL_BANDWIDTH, Options, check_sectors
 from doastream.service.messages.estimate import ArrayShape
 from doastream.service.messages.header import Layout
 from doastream.service.messages.hop import HopHeader
-from doastream.service.pipeline.settings import DESCRIPTION, POSITIONS, StreamSettings
+from doastream.service.pipeline.settings import StreamSettings
 
 MAX_WINDOW_BYTES = 256 * 2**20
 RESPONSE_ELEMENTS, RESPONSE_DIRECTIONS, SKY_DIRECTIONS = 64, 1024, 4096
@@ -60,6 +60,10 @@ class Array:
         share = bandwidth_hz / center_frequency_hz if bandwidth_hz and center_frequency_hz else 0.0
         vouched_for = bool(settings.calibration or (span.layout and span.layout.calibrated))
         spacing, geometry = self._placed()
+        try:
+            check_sectors(settings.sector_deg, None, geometry is None or geometry.shape == Shape.LINE)
+        except ValueError as error:
+            raise ValueError(f"sector_deg: {error}") from None
         self.options = Options(
             spacing=spacing,
             sources=settings.sources,
@@ -71,6 +75,7 @@ class Array:
             geometry=geometry,
         )
         self.geometry = self.options.check_against(len(self.channels))
+        _ = self.geometry.lattice  # An array too large to scan is refused here, before it reaches the worker.
         self.shape = ArrayShape.of(self.geometry)
         self.compass = Compass(self.geometry, settings.heading_deg, settings.tilt_deg, settings.elevation_deg)
 

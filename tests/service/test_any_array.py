@@ -12,6 +12,7 @@ from doastream.service.messages.header import Layout
 from doastream.service.messages.hop import decode_inbound
 from doastream.service.pipeline.follower import Follower
 from doastream.service.pipeline.follower.saved_coupling import SavedCoupling
+from doastream.service.pipeline.reducer import Reducer
 from doastream.service.pipeline.settings import StreamSettings
 from doastream.service.pipeline.settings.calibration import Calibration
 from tests.running import eventually, running
@@ -99,6 +100,23 @@ def test_a_track_follows_both_angles_and_passes_through_the_rear(positions, star
     assert [source.rate_deg_per_s, source.elevation_rate_deg_per_s] == pytest.approx([10, -5], abs=0.5)
 
 
+@pytest.mark.parametrize(("positions", "array"), [(circle(8), "circle"), (panel(4, 8), "panel:4x8")])
+def test_a_carrier_at_the_centre_is_kept_and_an_offset_is_removed(positions, array):
+    carrier, offset = 10 * np.exp(2j * np.pi * positions @ towards(40, 10))[:, None], 3 * noise(len(positions), 1, 5)
+    for mean, found in (carrier, [pytest.approx(40, abs=0.1)]), (offset, []):
+        last = Pipeline(array=array).feed(noise(len(positions), 12_800) + mean, sample_rate_hz=25_600)[-1]
+        assert (angles(last), last.flags) == (found, [])
+
+
+def test_a_layout_travels_with_a_senders_own_hops_and_sub_bands():
+    settings, pipeline = settings_of(subbands={"b": {"offset_hz": 0, "bandwidth_hz": 1e4}}), Pipeline()
+    header = {"layout": Layout.of(positions_m=2 * PANEL), "sample_rate_hz": 25_600, **TWO_METRES}
+    sent = Reducer(settings, for_sending=True).push(Block.from_snapshots("s", heard(PANEL, (25, -12)), 0, **header))
+    hops = [hop for message in sent for hop in pipeline.reducer.push(decode_inbound(message.encode()))]
+    found = {hop.stream: direction(pipeline.follower.push(hop)) for hop in hops}
+    assert found == dict.fromkeys(["s", "s.b"], pytest.approx((25, -12), abs=0.1))
+
+
 def test_the_sectors_choose_in_both_angles_and_through_the_rear():
     two = heard(PANEL, (10, -20), (15, 25))
     last = Pipeline(positions_wavelengths=PANEL.tolist(), elevation_sector_deg=(0, 60)).feed(two)[-1]
@@ -149,6 +167,7 @@ def test_the_largest_layout_fits_in_a_header_of_a_version_that_older_services_re
         ({"sector_deg": (-180, 180)}, {}, "from -90 to 90"),
         ({}, {"positions_wavelengths": CIRCLE}, "layout has 5 positions_wavelengths, but its stream has 32"),
         ({}, {"positions_wavelengths": np.tile(PANEL[:16], (2, 1))}, "same place; .* give their polarisations"),
+        ({"positions_wavelengths": (PANEL**1.1 * 500).tolist()}, {}, "too large to scan"),
         ({}, {"positions_wavelengths": 1e4 * PANEL}, "5e\\+03 wavelengths; check the units"),
     ],
 )

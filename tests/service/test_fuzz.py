@@ -17,8 +17,11 @@ from tests.service.radio import ANGLES_DEG, Radio, angles_of
 QUICK = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 NUMBERS = st.sampled_from([0, 1, 2, 4, -1, 0.5, 1e-9, 1e9, 1e308, 2**63 - 1, 2**64, float("nan"), float("inf")])
 VALUES = st.recursive(
-    NUMBERS | st.sampled_from([None, True, "", "hop", "ci16_le", "\ud800"]),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "period_s"]), inner),
+    NUMBERS | st.sampled_from([None, True, "", "hop", "ci16_le", "circle", "panel:2x4", "\ud800"]),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["a", "period_s", "positions_m", "tilt_deg"]), inner)
+    ),
     max_leaves=3,
 )
 
@@ -72,7 +75,7 @@ def test_any_patch_is_applied_or_refused_and_never_fails_a_stream(service, patch
         pass
 
 
-FIELDS = ["v", "kind", "elements", "dtype", "sample_index", "sample_rate_hz", "time_ns", "end", "snapshots"]
+FIELDS = ["v", "kind", "elements", "dtype", "sample_index", "sample_rate_hz", "time_ns", "end", "snapshots", "layout"]
 BLOCKS = st.builds(
     lambda header, payload: [b"fuzzed", json.dumps(header).encode(), payload],
     st.dictionaries(st.sampled_from(FIELDS), VALUES, max_size=2).map(

@@ -10,7 +10,16 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationIn
 from pydantic_core import PydanticCustomError
 
 from doastream.dsp.array import MAX_ELEMENTS, MIN_ELEMENTS
-from doastream.dsp.description import LEAST_SPACING, MOST_SPACING, ShortForm, check_description, geometry_of
+from doastream.dsp.description import (
+    DESCRIPTION,
+    LEAST_SPACING,
+    MOST_SPACING,
+    POSITIONS,
+    SIZES,
+    ShortForm,
+    checked_size,
+    geometry_of,
+)
 from doastream.dsp.geometry import Geometry
 from doastream.dsp.options import MAX_SOURCES, MAX_TAPS, check_sectors
 from doastream.service.messages.header import STREAM_PATTERN, check_stream_id
@@ -25,9 +34,6 @@ DEFAULT_WINDOW_HOPS = 4
 MAX_WINDOW_HOPS = 1024
 MAX_SUBBANDS = 16
 
-POSITIONS = ("positions_wavelengths", "positions_m")
-SIZES = ("spacing", "spacing_m", "radius_m", *POSITIONS)  # An array has only one of these.
-DESCRIPTION = ("array", *SIZES, "polarisations")
 FILES = ("calibration", *POSITIONS)  # A user may type the name of a file in place of these.
 
 Name = Annotated[str, Field(pattern=STREAM_PATTERN)]
@@ -187,7 +193,7 @@ class StreamSettings(_Table):
 
     @model_validator(mode="after")
     def _check_pairs(self) -> Self:
-        check_description(**self.description)
+        checked_size(**self.description)
         if self.window and self.hop and (self.window % self.hop or self.window > MAX_WINDOW_HOPS * self.hop):
             raise ValueError(
                 f"window must be a whole number of hops, from 1 to {MAX_WINDOW_HOPS}; "
