@@ -160,6 +160,13 @@ class Geometry:
     def lattice(self) -> Lattice:
         return lattice_of(self.positions @ self.axes.T, self.polarisations, int(self.shape))
 
+    @functools.cached_property
+    def middle_neighbours(self) -> Indices:
+        """The middle element, then one of its own polarisation at each further distance from it."""
+        middle = int(np.linalg.norm(self.positions, axis=1).round(6).argmin())
+        alike = np.flatnonzero(self.polarisations == self.polarisations[middle])
+        return np.asarray(alike[np.unique(self.distances[middle, alike].round(3), return_index=True)[1]], np.int64)
+
     def steering(
         self, angles_deg: ArrayLike, elevations_deg: ArrayLike = 0.0, range_wavelengths: ArrayLike = np.inf
     ) -> Complex:
@@ -167,13 +174,19 @@ class Geometry:
 
         On a line, an angle is the cone angle at an elevation of 0.
         """
+        waves = self.waves(angles_deg, elevations_deg, range_wavelengths)[0]
+        return waves if self.polarisation_count == 1 else waves[:, :, None] * np.eye(2)[self.polarisations, None]
+
+    def waves(
+        self, angles_deg: ArrayLike, elevations_deg: ArrayLike = 0.0, range_wavelengths: ArrayLike = np.inf
+    ) -> tuple[Complex, Real]:
+        """Return the wave at each element, whatever its polarisation, and its lead over the centre in wavelengths."""
         directions = direction_of(np.atleast_1d(angles_deg), elevations_deg)
         if self.shape == Shape.LINE:
             directions = np.outer(-directions[:, 1], self.axes[0]) + np.outer(directions[:, 0], self.axes[2])
         radii_squared = (self.positions**2).sum(axis=1, keepdims=True)
         curvatures = 1 / np.asarray(range_wavelengths, np.float64)
-        waves: Complex = spherical_wave(self.positions @ directions.T, radii_squared, curvatures)[0]
-        return waves if self.polarisation_count == 1 else waves[:, :, None] * np.eye(2)[self.polarisations, None]
+        return spherical_wave(self.positions @ directions.T, radii_squared, curvatures)[:2]
 
     def ambiguities(self, angle_deg: float, elevation_deg: float = 0.0) -> dict[str, list[tuple[float, float]]]:
         """Return the other directions that give the same response, as azimuth and elevation in degrees.
