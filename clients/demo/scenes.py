@@ -36,7 +36,7 @@ def scene_blocks(simulator: Simulator, stream: str, size: int, total: int | None
             index,
             sample_rate_hz=scene.sample_rate_hz,
             center_frequency_hz=scene.center_frequency_hz,
-            spacing_m=scene.spacing * scene.wavelength_m,
+            spacing_m=scene.geometry.least_distance * scene.wavelength_m,
             time_ns=start_ns + round(1e9 * index / scene.sample_rate_hz),
             end=index + count == total,
         )

@@ -1,13 +1,15 @@
 """The receiver: y = G (C x + n), with x the sum of the emitters and G the channels' errors."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from doastream.dsp.array import Complex, Complex64, Real, coupling_matrix
+from doastream.dsp.array import Complex, Complex64, Real
+from doastream.dsp.geometry import Shape
 from doastream.dsp.simulation.emitter import Emitter
 from doastream.dsp.simulation.scene import Scene
-from doastream.dsp.simulation.true_coupling import TrueCoupling
+from doastream.dsp.simulation.true_coupling import true_coupling
 from doastream.dsp.simulation.waveforms import FRAME_SNAPSHOTS, Gaussian
 
 
@@ -18,7 +20,8 @@ class Truth:
     angles_deg: Real
     snr_db: Real
     range_m: Real  # inf in the far field.
-    coupling: Complex
+    coupling: Complex  # As in `Estimate`: of the middle element to itself, and to each further neighbour.
+    elevations_deg: Real  # NaN on a line.
 
 
 class Simulator:
@@ -30,7 +33,7 @@ class Simulator:
         # A generator for each part, so that changing one part of a scene leaves the others' draws alone.
         rngs = np.random.default_rng(scene.seed).spawn(3 + len(scene.sources))
         band_share = (scene.noise.bandwidth_hz or scene.sample_rate_hz) / scene.sample_rate_hz
-        self._coupling = TrueCoupling(scene, rngs[0])
+        self._coupling = true_coupling(scene, rngs[0])
         self._noise = Gaussian(rngs[1], scene.elements, band_share)
         gain, phase, level = rngs[2].uniform(-1, 1, (3, scene.elements))
         self.channel_gains: Complex = 10 ** (gain * scene.channels.gain_db / 20) * np.exp(
@@ -55,13 +58,26 @@ class Simulator:
 
     def truth(self, time_s: float) -> Truth:
         """Return the truth at any time since the first snapshot."""
-        when, paths = np.array([time_s]), []
+        when = np.array([time_s])
+        paths: list[tuple[float, ...]] = []
         for source in self.scene.sources:
             if source.is_on(when)[0]:
-                paths.append((source.angles_deg(when)[0], source.snr_db, source.range_m))
-                paths += [(echo.angle_deg, source.snr_db + echo.level_db, echo.range_m) for echo in source.echoes]
-        angles_deg, snr_db, range_m = np.array(sorted(paths), float).reshape(-1, 3).T
-        return Truth(angles_deg, snr_db, range_m, self._coupling.at(time_s))
+                paths.append(
+                    (source.angles_deg(when)[0], source.elevations_deg(when)[0], source.snr_db, source.range_m)
+                )
+                paths += [
+                    (echo.angle_deg, echo.elevation_deg, source.snr_db + echo.level_db, echo.range_m)
+                    for echo in source.echoes
+                ]
+        paths = sorted((math.remainder(angle_deg, 360), *rest) for angle_deg, *rest in paths)
+        angles_deg, elevations_deg, snr_db, range_m = np.array(paths, float).reshape(-1, 4).T
+        if self.scene.geometry.shape == Shape.LINE:
+            elevations_deg[:] = np.nan
+        return Truth(angles_deg, snr_db, range_m, self._coupling.at(time_s), elevations_deg)
+
+    def coupling_matrix(self, time_s: float = 0.0) -> Complex:
+        """Return C at any time. It is symmetric."""
+        return self._coupling.matrix_at(time_s)
 
     def _frame(self, first_index: int) -> Complex64:
         scene = self.scene
@@ -72,7 +88,7 @@ class Simulator:
         noise = np.float32(0) if scene.noise.absent else self._noise.next_frame() * self._noise_levels
         if scene.noise.coupled:
             incident += noise
-        frame = incident @ coupling_matrix(self._coupling.at(times_s.mean()), scene.elements).astype(np.complex64)
+        frame = incident @ self.coupling_matrix(times_s.mean()).astype(np.complex64)
         frame[:, scene.channels.dead] = 0
         if not scene.noise.coupled:
             frame += noise

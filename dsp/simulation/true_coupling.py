@@ -3,11 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from doastream.dsp.array import Complex
+from doastream.dsp.array import Complex, coupling_matrix
+from doastream.dsp.geometry import Geometry
 from doastream.dsp.simulation.scene import Scene
 
 LEAST_GAIN = 0.5  # 6 dB down.
 MOST_DRAWS = 1000
+REPORTED_TAPS = 5  # As many as an estimate gives.
 
 
 def paper_coupling(
@@ -27,13 +29,27 @@ def paper_coupling(
     raise ValueError("no coupling keeps every source out of its nulls; lower level_db or set avoid_nulls to false")
 
 
-class TrueCoupling:
+class FixedCoupling:
+    def __init__(self, geometry: Geometry, matrix: Complex) -> None:
+        self._matrix = matrix
+        row = matrix[geometry.middle_neighbours[0], geometry.middle_neighbours[:REPORTED_TAPS]]
+        self._taps = np.trim_zeros(np.r_[1, row[1:] / row[0]], "b")
+
+    def at(self, time_s: float) -> Complex:
+        return np.array(self._taps)
+
+    def matrix_at(self, time_s: float) -> Complex:
+        return self._matrix
+
+
+class BandedCoupling:
     def __init__(self, scene: Scene, rng: np.random.Generator) -> None:
         self._described = described = scene.coupling
+        self._elements = scene.elements
         clear_deg = [path.angle_deg for path in scene.paths] if described.avoid_nulls else []
 
         def draw() -> Complex:
-            return paper_coupling(rng, described.level_db, clear_deg=clear_deg, spacing=scene.spacing)
+            return paper_coupling(rng, described.level_db, clear_deg=clear_deg, spacing=scene.geometry.least_distance)
 
         self._first = (draw() if described.taps is None else np.array(described.taps, complex))[: scene.elements]
         self._after_jump = self._first if described.jump_at_s is None else draw()[: scene.elements]
@@ -45,3 +61,16 @@ class TrueCoupling:
         swing_rad = np.radians(described.drift_deg) * np.sin(2 * np.pi * time_s / described.drift_period_s)
         lags = np.arange(len(taps))
         return np.asarray(taps * np.exp(1j * swing_rad * np.sign(lags) * (-1.0) ** lags))
+
+    def matrix_at(self, time_s: float) -> Complex:
+        return coupling_matrix(self.at(time_s), self._elements)
+
+
+def true_coupling(scene: Scene, rng: np.random.Generator) -> BandedCoupling | FixedCoupling:
+    if scene.coupling_model == "banded":
+        return BandedCoupling(scene, rng)
+    if scene.coupling_model == "none":
+        return FixedCoupling(scene.geometry, np.eye(scene.elements, dtype=np.complex128))
+    from doastream.dsp.simulation.dipoles import dipole_coupling  # Late, because SciPy is slow to load.
+
+    return FixedCoupling(scene.geometry, dipole_coupling(scene.geometry, scene.coupling.load_ohms))

@@ -153,7 +153,12 @@ def test_the_samples_follow_the_coupling_as_it_drifts_and_jumps():
 @pytest.mark.parametrize(
     ("build", "cause"),
     [
-        (lambda: Source(91), "angle_deg must be from -90 to 90"),
+        (lambda: Scene((Source(91),)), "angle_deg must be from -90 to 90"),
+        (lambda: Scene((Source(0, elevation_deg=5),)), "measures no elevation"),
+        (lambda: Scene(array="panel:4x8", elements=64), "did you mean panel:4x8x2"),
+        (lambda: Scene(array="circle", coupling=Coupling(model="banded")), "needs a uniform line"),
+        (lambda: Scene(array="circle", coupling=Coupling(drift_deg=5)), "drift_deg belongs to"),
+        (lambda: Scene(spacing=(0.5, 0.7)), "only a panel has two spacings"),
         (lambda: Source(0, snr_db=float("nan")), "snr_db"),
         (lambda: Source(0, to_deg=5), "speed_deg_per_s"),
         (lambda: Source(0, off_s=1), "needs on_s"),
