@@ -190,8 +190,9 @@ def music(covariance, geometry, sources, sector_deg=None, elevation_sector_deg=N
     signal = np.linalg.eigh(covariance)[1][:, -sources:].conj().T
 
     def power(azimuths_deg, elevations_deg):
-        rows = (geometry.steering(azimuths_deg, each).reshape(geometry.elements, -1) for each in elevations_deg)
-        return np.array([(abs(signal @ row) ** 2).sum(axis=0).reshape(len(azimuths_deg), -1).sum(1) for row in rows])
+        """At the polarisation that fits best."""
+        beams = np.array([np.tensordot(signal, geometry.steering(azimuths_deg, each), 1) for each in elevations_deg])
+        return np.linalg.norm(beams, 2, axis=(1, 3) if geometry.polarisation_count == 2 else 1)
 
     step_deg, peaks = min(np.degrees(geometry.beamwidth) / 4, 2), []
     sector_deg = sector_deg or Tracker(geometry).options.sector
@@ -256,7 +257,8 @@ def full_wave_scores(path, trials, with_music=False):
         single.add(estimate(snapshots, geometry=array.geometry), truth, array.upright)
         tracked.add(tracker.update(snapshots), truth, array.upright)
         if with_music:
-            elevations_deg = (-70, 70) if array.upright else None
+            highest_deg = np.degrees(np.arcsin(abs(array.directions[:, 2]).max())) + 5  # Short of any grating lobe.
+            elevations_deg = (-highest_deg, highest_deg) if array.upright else None
             found = music(snapshots @ snapshots.conj().T, array.geometry, sources, None, elevations_deg)
             music_errors_deg.extend(errors_deg(*found, truth))
     return single, tracked, music_errors_deg
