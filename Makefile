@@ -13,7 +13,7 @@ test: $(VENV)/.with-test
 
 # Numba's cache does not record whether indices are checked, so these kernels get one of their own.
 bounds-check: $(VENV)/.with-test
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(abspath build/bounds-check)" OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --noconftest \
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(abspath build/bounds-check)" OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --confcutdir tests/dsp \
 		tests/dsp/test_any_array.py tests/dsp/test_bounds.py tests/dsp/test_kernels.py tests/dsp/test_routines.py
 
 lint: $(VENV)/.with-dev build/typing
