@@ -1,6 +1,7 @@
 """What the simulator knows, shown beside the estimates: on the page, and in the terminal."""
 
 import contextlib
+import math
 import threading
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
@@ -10,9 +11,11 @@ from rich.console import Group
 
 from doastream.clients.cli.display.live import estimate_view
 from doastream.clients.transport.http import request
+from doastream.dsp.array import Real
+from doastream.dsp.geometry import direction_of
 from doastream.dsp.simulation import Simulator, Truth
 from doastream.service.messages.block import Block
-from doastream.service.messages.estimate import EstimateMessage
+from doastream.service.messages.estimate import EstimateMessage, Source
 from doastream.service.messages.truth import Truth as TruthMessage
 from doastream.service.messages.truth import TruthPoint
 
@@ -20,6 +23,7 @@ RENEW_S = 10.0
 BEHIND_S, AHEAD_S = 60.0, 30.0  # The page's span, and enough to outlast a renewal that fails.
 POINTS_PER_S = 10
 MOST_MILESTONES = 6
+FOUND_WITHIN_DEG = 2.0
 
 
 def showing_truth(blocks: Iterable[Block], simulator: Simulator, url: str) -> Iterator[Block]:
@@ -43,6 +47,7 @@ def _tell(url: str, stream: str, simulator: Simulator, start_ns: int, elapsed_s:
             TruthPoint(
                 time_ns=start_ns + step * 10**9 // POINTS_PER_S,
                 angles_deg=known.angles_deg.round(5).tolist(),
+                elevations_deg=known.elevations_deg[np.isfinite(known.elevations_deg)].round(5).tolist(),
                 coupling=[(tap.real, tap.imag) for tap in known.coupling.round(5).tolist()],
             )
         )
@@ -67,18 +72,20 @@ class AgainstTruth:
         if (estimate := self._newest) is None:
             return None
         truth = self._truth(estimate)
-        unfound_deg = set(truth.angles_deg)
-        cells = []
+        unfound, cells = set(range(len(truth.angles_deg))), []
         for source in estimate.sources:
-            nearest_deg = min(truth.angles_deg, key=lambda angle: abs(angle - source.angle_deg), default=np.inf)
-            if abs(error_deg := source.angle_deg - nearest_deg) < 2:
-                cells.append({"truth (deg)": f"{nearest_deg:+.3f}", "error (deg)": f"{error_deg:+.4f}"})
-                unfound_deg.discard(nearest_deg)
-            else:
-                cells.append({"truth (deg)": "none", "error (deg)": ""})
+            row = dict.fromkeys(("truth (deg)", "error (deg)", "elev. error"), "") | {"truth (deg)": "none"}
+            if (misses_deg := _misses_deg(source, truth)).min(initial=np.inf) < FOUND_WITHIN_DEG:
+                unfound.discard(nearest := int(misses_deg.argmin()))
+                angle_deg, elevation_deg = truth.angles_deg[nearest], truth.elevations_deg[nearest]
+                row["truth (deg)"] = f"{angle_deg:+.3f}"
+                row["error (deg)"] = f"{math.remainder(source.angle_deg - angle_deg, 360):+.4f}"
+                if source.elevation_deg is not None:
+                    row["elev. error"] = f"{source.elevation_deg - elevation_deg:+.4f}"
+            cells.append(row)
         return Group(
             estimate_view(estimate, cells, f", {self._middle_s(estimate):.2f} s in"),
-            *(f"Not found: the source at {angle:+.3f}°" for angle in sorted(unfound_deg)),
+            *(f"Not found: the source at {truth.angles_deg[index]:+.3f}°" for index in sorted(unfound)),
             f"Coupling error: {coupling_error(estimate, truth):.4f} now",
             f"  after 1, 4, 16... windows: {' '.join(self._milestones)}",
         )
@@ -88,6 +95,14 @@ class AgainstTruth:
 
     def _truth(self, estimate: EstimateMessage) -> Truth:
         return self._simulator.truth(self._middle_s(estimate))
+
+
+def _misses_deg(source: Source, truth: Truth) -> Real:
+    """Return its distance from each true source. An elevation that is not measured does not count."""
+    true_deg = np.nan_to_num(truth.elevations_deg)
+    found = direction_of(source.angle_deg, true_deg if source.elevation_deg is None else source.elevation_deg)
+    cosines = (found * direction_of(truth.angles_deg, true_deg)).sum(axis=-1)
+    return np.asarray(np.degrees(np.arccos(cosines.clip(-1, 1))))
 
 
 def coupling_error(estimate: EstimateMessage, truth: Truth) -> float:

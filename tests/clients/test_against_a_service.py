@@ -159,6 +159,19 @@ def test_a_replay_that_starts_before_the_service_loses_no_window(capture, tmp_pa
                 serve.terminate()
 
 
+@pytest.mark.parametrize(("shape", "sources", "angles"), [("panel", 3, 2), ("circle", 2, 1)])
+def test_the_demo_of_another_shape_finds_its_sources(shape, sources, angles):
+    ingest, publish, http = (f"127.0.0.1:{free_port()}" for _ in range(3))
+    done = run(
+        "demo", shape, "--duration", 1, "--ingest", f"tcp://{ingest}", "--publish", f"tcp://{publish}", "--http", http
+    )
+    last = done.stdout.rpartition("sim: window")[2]
+
+    errors_deg = [float(error) for error in re.findall(r" ([-+]\d+\.\d{4})\b", last)]
+    assert errors_deg == pytest.approx([0] * sources * angles, abs=0.2), last
+    assert (done.returncode, "Doubt" in last, "Not found" in last) == (0, False, False)
+
+
 def test_the_demo_shows_angles_beside_the_truth_and_a_coupling_that_converges(monkeypatch):
     monkeypatch.setenv("DOASTREAM_REVERSE_CHANNELS", "true")  # Meant for the user's own array.
     ingest, publish, http = (

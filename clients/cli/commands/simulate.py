@@ -11,13 +11,13 @@ from typer import Argument, Option
 from doastream.clients.cli.options import SendOptions, with_option_groups
 from doastream.service.addresses import HTTP, INGEST, PUBLISH
 
+SceneFile = Annotated[Path | None, Argument(metavar="[SCENE]", help="line, panel, circle or a TOML file; else line.")]
+
 
 @with_option_groups
 def simulate(
     sending: SendOptions,
-    scene_file: Annotated[
-        Path | None, Argument(metavar="[SCENE.toml]", help="The scene; without one, the demo's.")
-    ] = None,
+    scene_file: SceneFile = None,
     stream: Annotated[str, Option(metavar="ID", help="The stream's id.")] = "sim",
     duration_s: Annotated[
         float | None, Option("--duration", metavar="SECONDS", help="Stop after this much signal.")
@@ -46,7 +46,7 @@ def simulate(
 
 
 def demo(
-    scene_file: Annotated[Path | None, Argument(metavar="[SCENE.toml]", help="Another scene to show.")] = None,
+    scene_file: SceneFile = None,
     duration_s: Annotated[float | None, Option("--duration", metavar="SECONDS", help="Stop after this long.")] = None,
     ingest: Annotated[str, Option(metavar="ENDPOINT", help="Where the service takes blocks.")] = INGEST,
     publish: Annotated[str, Option(metavar="ENDPOINT", help="Where it publishes estimates.")] = PUBLISH,
@@ -56,7 +56,14 @@ def demo(
     from threadpoolctl import threadpool_limits
 
     from doastream.clients.cli.display.live import live_view
-    from doastream.clients.demo.scenes import DEMO_SCENE, describe, duration_snapshots, load_scene, scene_blocks
+    from doastream.clients.demo.scenes import (
+        DEMO_SCENE,
+        describe,
+        duration_snapshots,
+        line_spacing,
+        load_scene,
+        scene_blocks,
+    )
     from doastream.clients.demo.truth import AgainstTruth, showing_truth
     from doastream.clients.sender import Sender
     from doastream.clients.subscriber import Subscriber
@@ -70,7 +77,10 @@ def demo(
     scene = load_scene(scene_file or DEMO_SCENE)
     simulator, total = Simulator(scene), duration_snapshots(scene, duration_s)
     # Of the user's own settings only the token applies: their calibration, say, is not of this array.
-    pipeline, token = PipelineSettings(defaults=StreamSettings(spacing=scene.spacing)), os.getenv("DOASTREAM_TOKEN")
+    pipeline, token = (
+        PipelineSettings(defaults=StreamSettings(spacing=line_spacing(scene))),
+        os.getenv("DOASTREAM_TOKEN"),
+    )
     settings = ServiceSettings(
         ingest=ingest, publish=publish, http=http, token=token or None, save_state=False, pipeline=pipeline
     )
