@@ -120,7 +120,7 @@ def test_forgetting_a_stream_drops_its_history_and_truth(service):
 
 
 def test_truth_is_sorted_checked_and_kept_for_a_limited_number_of_streams(service):
-    points = [{"time_ns": time_ns, "angles_deg": [5.0], "coupling": []} for time_ns in (2, 1)]
+    points = [{"time_ns": time_ns, "angles_deg": [5.0], "elevations_deg": [-9.0], "coupling": []} for time_ns in (2, 1)]
     for number in range(9):
         service.client.put(f"/v1/streams/t{number}/truth", json={"points": points}).raise_for_status()
     assert service.client.put("/v1/streams/t1/truth", json={"points": [{"angles_deg": [181]}]}).status_code == 422
