@@ -16,8 +16,8 @@ from doastream.dsp.array import MAX_ELEMENTS, MIN_ELEMENTS, Complex, Indices, Re
 from doastream.dsp.lattice import Lattice, lattice_of
 
 _SAME_PLACE_WAVELENGTHS = 1e-6
-# An array thinner than this, in wavelengths and as a share of its width, cannot tell one side from the other.
-_THIN_WAVELENGTHS, _THIN_SHARE = 0.25, 0.05
+# An array thinner than these, across it and through it, is a line or is flat. It must also be thin beside its width.
+_THIN_WAVELENGTHS, _THIN_SHARE = (0.0, 0.05, 0.5), 0.05
 _ALIGNED_COSINE = math.cos(math.radians(1))
 
 
@@ -122,7 +122,8 @@ class Geometry:
     @functools.cached_property
     def shape(self) -> Shape:
         extents = np.ptp(self.positions @ self._principal_axes.T, axis=0)
-        return Shape(int(np.sum(extents > min(_THIN_WAVELENGTHS, _THIN_SHARE * extents.max()))))
+        spans = extents > np.minimum(_THIN_WAVELENGTHS, _THIN_SHARE * extents.max())
+        return Shape(int(spans.cumprod().sum()))
 
     @functools.cached_property
     def axes(self) -> Real:

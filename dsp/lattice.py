@@ -40,7 +40,10 @@ class Lattice(NamedTuple):
 def lattice_of(positions: Real, polarisations: Indices, dimensions: int) -> Lattice:
     """Return the lattice for positions on the array's own axes, of which they span the first `dimensions`."""
     offsets = positions - positions.min(axis=0)
-    steps = np.array([_step(along) if axis < dimensions else math.inf for axis, along in enumerate(offsets.T)])
+    spanned = (np.arange(3) < dimensions) | ((offsets.max(axis=0) > _FINE_STEP_WAVELENGTHS) & (dimensions == 2))
+    steps = np.array(
+        [_step(offsets[:, axis], 8 if axis < 2 else 1) if spanned[axis] else math.inf for axis in range(3)]
+    )
     sites = np.rint(offsets / steps).astype(np.int64)
     extents = sites.max(axis=0) + 1
     cells = [1 << int(_LEAST_CELLS_PER_BEAM * extent - 1).bit_length() if extent > 1 else 1 for extent in extents[:2]]
@@ -55,9 +58,9 @@ def lattice_of(positions: Real, polarisations: Indices, dimensions: int) -> Latt
     return Lattice(sites, np.where(extents > 1, steps, 0.0), (cells[0], cells[1]), periods, lobes)
 
 
-def _step(offsets: Real) -> float:
+def _step(offsets: Real, least_steps: int) -> float:
     """Return the longest step of which all the offsets are multiples, or else a fine one."""
-    fine = min(_FINE_STEP_WAVELENGTHS, offsets.max() / min(len(offsets) - 1, 8))
+    fine = min(_FINE_STEP_WAVELENGTHS, offsets.max() / min(len(offsets) - 1, least_steps))
     gaps = np.diff(np.sort(offsets))
     for step in gaps[gaps > fine / 4].min(initial=offsets.max()) / np.arange(1, 9):
         step = offsets.max() / round(offsets.max() / step)

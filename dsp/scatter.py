@@ -76,3 +76,9 @@ def checked_scatter(given: ArrayLike, scatter: Complex64, unit: float) -> tuple[
 def _is_usable(scatter: Complex64) -> bool:
     """Return whether single precision held the powers without overflow or underflow."""
     return bool(1e-22 < scatter.diagonal().real.max() < 1e32)
+
+
+def in_full(scatter: Complex64) -> Complex:
+    """Return the Hermitian matrix with this lower triangle."""
+    lower = np.tril(scatter).astype(np.complex128)
+    return np.asarray(lower + np.tril(lower, -1).conj().T)

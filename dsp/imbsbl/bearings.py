@@ -186,7 +186,9 @@ def write_bearings(
                 echoed |= support > tuning.CORRELATION_NATS and square > tuning.COHERENT_SQUARE
         few = window.snapshots <= max(tuning.FEW_SNAPSHOTS, 2 * len(sources))
         raised = (  # In the order of FLAGS.
-            source["misfit"] > tuning.POOR_FIT_SHARE or claimed_power(fit, k) > tuning.MOST_CLAIMED_POWER * window.live,
+            np.hypot(source["u"], source["v"]) > 1 + 2 * CHANCE_SIGMAS * source["direction_std"]  # No wave is so slow.
+            or source["misfit"] > tuning.POOR_FIT_SHARE
+            or claimed_power(fit, k) > tuning.MOST_CLAIMED_POWER * window.live,
             echoed,
             _has_grating_lobe(aperture, source),
             gain < tuning.BLIND_GAIN * plain,

@@ -1,5 +1,6 @@
 """Proposals that change the coupling's model, or how much of its history counts."""
 
+import math
 from collections.abc import Iterator
 
 from doastream.dsp.array import Real
@@ -25,10 +26,16 @@ def try_impedance(best: Hypothesis) -> Iterator[Hypothesis]:
         if best.belief is setup.impedance_belief:
             yield best.with_belief(setup.first_belief)
             return
-        # Errors of the channels are not coupling, yet any model with many coefficients fits some of them.
         rival = best.with_belief(setup.impedance_belief)
-        if rival.summary.inflation <= max(best.summary.inflation / tuning.EXPLAINED_FACTOR, 1):
+        if best.belief.count or _explains_the_misfit(rival, best):
             yield rival
+
+
+def _explains_the_misfit(rival: Hypothesis, uncoupled: Hypothesis) -> bool:
+    """Errors of the channels are not coupling, yet coefficients fit some of them, and on a small array nearly all."""
+    factor = uncoupled.summary.inflation / rival.summary.inflation
+    unlikely = rival.summary.free_dimensions * math.log(factor) > tuning.VOUCHING_NATS
+    return rival.summary.inflation < 1.0 + 1e-9 or (unlikely and factor > tuning.EXPLAINED_FACTOR)
 
 
 def _window_information(best: Hypothesis) -> tuple[Real, Real]:

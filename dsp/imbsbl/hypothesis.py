@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from doastream.dsp.array import Complex, Complex64
+from doastream.dsp.compiled import kernel
 from doastream.dsp.imbsbl import tuning
 from doastream.dsp.imbsbl.belief import HELD_STILL, Belief
+from doastream.dsp.imbsbl.columns import columns_of
 from doastream.dsp.imbsbl.records import SOURCE, Aperture, Model, Solution, Summary, Table, Weighting, Window
 from doastream.dsp.imbsbl.setup import Setup
 from doastream.dsp.imbsbl.solve import solve
-from doastream.dsp.imbsbl.window import prepare
+from doastream.dsp.imbsbl.window import multiply, prepare
 
 NO_SOURCES = np.zeros(0, SOURCE)
 
@@ -87,6 +89,16 @@ class Hypothesis(NamedTuple):
         """Whether a better response could raise the evidence. Few snapshots cannot show that it could not."""
         return self.summary.excess_sigmas > tuning.WORTH_A_LOOK_SIGMAS or not self.has_innovation
 
+    def points(self) -> Table:
+        """Return the sources without their spreads."""
+        points = self.sources.copy()
+        points["orders"] = 1
+        return points
+
+    def responses(self, sources: Table, coupling: Complex64) -> Complex:
+        """Return the coupled response of each of the sources' columns, as rows, on every channel."""
+        return _responses(self.setup.aperture, sources, coupling)
+
     def with_sources(
         self, sources: Table, correlated: bool | None = None, aperture: Aperture | None = None
     ) -> "Hypothesis":
@@ -148,3 +160,8 @@ def _price(setup: Setup, sources: Table, correlated: bool) -> float:
     order_price = tuning.BAND_ORDER_PRICE if setup.options.fractional_bandwidth else tuning.PART_PRICE
     price += tuning.PART_PRICE * parts + order_price * (sum(sources["orders"].tolist()) - len(sources))
     return price + (correlation_price(len(sources) * setup.geometry.polarisation_count) if correlated else 0.0)
+
+
+@kernel
+def _responses(aperture: Aperture, sources: Table, coupling: Complex64) -> Complex:
+    return multiply(coupling, columns_of(aperture, sources, False).waves)

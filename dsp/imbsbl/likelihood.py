@@ -106,8 +106,8 @@ def noise_of(split: Split, count: float) -> float:
 
 @routine
 def evaluate(window: Window, aperture: Aperture, model: Model) -> Fit:
-    columns = columns_of(aperture, model.sources, model.correlated)
-    responses = weigh(multiply(model.coupling, columns.waves), window.weights)
+    coupling, columns = model.coupling, columns_of(aperture, model.sources, model.correlated)
+    responses = weigh(multiply(coupling, columns.waves), window.weights)
     split = split_along(window, responses)
     unmixing, dual = split.unmixing, adjoint(split.unmixing)
     waveforms, leakage = product(product(unmixing, split.beams), dual), product(unmixing, dual)

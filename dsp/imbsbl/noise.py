@@ -74,7 +74,8 @@ class _Residual:
 def may_be_colour(best: Hypothesis) -> list[bool]:
     """Return which sources may be coupled noise, which a short array cannot rule out."""
     faint = [level < tuning.HIGHEST_COLOUR for level in best.sources["level"].tolist()]
-    if any(faint) and best.has_innovation and not best.setup.is_long and _Residual(best).eigenvalue_variance() > 0:
+    unsure = not (best.setup.is_long or best.setup.options.sources)
+    if any(faint) and unsure and best.has_innovation and _Residual(best).eigenvalue_variance() > 0:
         return faint
     return [False] * len(faint)
 

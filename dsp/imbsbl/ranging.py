@@ -16,7 +16,7 @@ from doastream.dsp.imbsbl.setup import Setup
 _SAG_STEP_RAD = 1.5  # Between the curvatures of a scan. A descent crosses half of that with ease.
 _MOST_SCAN_CELLS = 2**21
 _FOCUS_PASSES = 3
-_REFOCUS_CELLS = 33
+_REFOCUS_CELLS, _REFOCUS_SHARE = 33, 0.4  # A local minimum's curvature is off by less than this share.
 _START_COSINES = np.linspace(-0.75, 0.75, 4)
 
 
@@ -80,22 +80,23 @@ def focus(best: Hypothesis) -> Iterator[Hypothesis]:
         int(_sag_rad(setup, setup.greatest_curvature) / _SAG_STEP_RAD),
         _MOST_SCAN_CELLS // math.prod(setup.geometry.lattice.cells),
     )
-    gross = np.flatnonzero((best.sources["misfit"] >= tuning.GROSS_MISFIT) & (best.sources["near"] == 0) & (steps > 1))
-    for index in gross[-tuning.FOCUSED_TOGETHER :]:
-        source, seen = best.sources[index], _seen(best, index)
+    gross = np.flatnonzero((best.sources["misfit"] >= tuning.GROSS_MISFIT) & (best.sources["near"] == 0))
+    curvatures, rival = np.linspace(0, setup.greatest_curvature, steps + 1), best
+    # A far beam in a fan catches the waveforms of several near sources, so each focus builds on the last.
+    for index in gross[-tuning.FOCUSED_TOGETHER :].tolist() if steps > 1 else ():
+        source, seen = rival.sources[index], _seen(rival, index)
         starts = [np.array([source["u"], source["v"], source["w"]])]
         if setup.geometry.shape == Shape.LINE:  # A very near source's brightest beam is far from its direction.
             starts += [np.array([u, 0, math.sqrt(1 - u * u)]) for u in _START_COSINES]
-        curvatures = np.linspace(0, setup.greatest_curvature, steps + 1)
-        _, direction, curvature = max(
-            (_best_match(setup, seen, start, curvatures) for start in starts), key=lambda match: match[0]
-        )
+        matches = [_best_match(setup, seen, start, curvatures) for start in starts]
+        _, direction, curvature = max(matches, key=lambda match: match[0])
         for _ in range(_FOCUS_PASSES - 1):
             _, direction, curvature = _best_match(setup, seen, direction, curvatures)
         if curvature:
-            sources = best.sources.copy()
+            sources = rival.sources.copy()
             sources[["u", "v", "w", "curvature", "near"]][index] = (*direction, curvature, 1)
-            yield from _with_curved(best, sources)
+            rival = next(_with_curved(rival, sources), rival)
+            yield rival
 
 
 def _best_match(setup: Setup, seen: Complex, direction: Real, curvatures: Real) -> tuple[float, Real, float]:
@@ -126,36 +127,46 @@ def _best_match(setup: Setup, seen: Complex, direction: Real, curvatures: Real) 
 
 
 def refocus(best: Hypothesis) -> Iterator[Hypothesis]:
-    """Scan round a near source again, with the taps solved in each cell.
+    """Scan round each near source again, with the taps solved in each cell.
 
     Banded coupling passes a near source's wave a few elements along, and each such place is a local minimum.
     """
     belief, spacing = best.belief, best.setup.geometry.spacing
     if belief.model.inverted or not (spacing and belief.count and best.summary.inflation > tuning.ASTRAY_INFLATION):
         return
-    places, beamwidth = best.setup.aperture.elements, best.setup.geometry.beamwidth
-    for index in np.flatnonzero(best.sources["near"]).tolist():
-        source, seen = best.sources[index], _seen(best, index) / np.maximum(best.window.weights, 1e-9) ** 2
-        reach = belief.count * spacing * abs(source["curvature"]) + beamwidth
-        cosines = source["u"] + np.linspace(-reach, reach, _REFOCUS_CELLS)[:, None, None]
-        curvatures = source["curvature"] * np.linspace(0.6, 1.4, _REFOCUS_CELLS)[:, None]
-        waves = spherical_wave(cosines.clip(-1, 1) * places[0], places[3], curvatures)[0].reshape(-1, len(seen))
-        shifted = np.zeros((len(waves), belief.count + 1, len(seen)), np.complex64)
-        shifted[:, 0] = waves
-        for lag in range(1, belief.count + 1):
-            shifted[:, lag, lag:] += waves[:, :-lag]
-            shifted[:, lag, :-lag] += waves[:, lag:]
-        adjoint = shifted.conj() * (best.window.weights > 0)
-        grams, matches = adjoint @ shifted.transpose(0, 2, 1), adjoint @ seen
-        taps = np.linalg.solve(grams + 1e-3 * np.eye(belief.count + 1), matches[..., None])[..., 0]
-        cell = int((matches.conj() * taps).real.sum(axis=1).argmax())
-        sources = best.sources.copy()
-        sources["u"][index] = cosines.flat[cell // _REFOCUS_CELLS]
-        sources["curvature"][index] = curvatures.flat[cell % _REFOCUS_CELLS]
-        yield best.with_start(sources, taps[cell, 1:] / taps[cell, 0])
+    sources, near = best.sources.copy(), np.flatnonzero(best.sources["near"])
+    coefficients = None
+    for index in near[np.argsort(sources["level"][near])].tolist():  # The strongest comes last, and gives the taps.
+        sources["u"][index], sources["curvature"][index], coefficients = _best_coupled_match(best, index, spacing)
+    if coefficients is not None:
+        yield best.with_start(sources, coefficients)
+
+
+def _best_coupled_match(best: Hypothesis, index: int, spacing: float) -> tuple[float, float, Complex]:
+    """Return the u, curvature and taps that best match the response that follows a source's waveform."""
+    source, lags, places = best.sources[index], best.belief.count, best.setup.aperture.elements
+    seen = _seen(best, index) / np.maximum(best.window.weights, 1e-9) ** 2
+    reach = lags * spacing * abs(source["curvature"]) + best.setup.geometry.beamwidth
+    offsets = np.linspace(-1, 1, _REFOCUS_CELLS)
+    grid = np.meshgrid(
+        (source["u"] + reach * offsets).clip(-1, 1), source["curvature"] * (1 + _REFOCUS_SHARE * offsets)
+    )
+    cosines, curvatures = np.reshape(grid, (2, -1, 1))
+    waves = spherical_wave(cosines * places[0], places[3], curvatures)[0]
+    shifted = np.zeros((len(waves), lags + 1, len(seen)), np.complex64)
+    shifted[:, 0] = waves
+    for lag in range(1, lags + 1):
+        shifted[:, lag, lag:] += waves[:, :-lag]
+        shifted[:, lag, :-lag] += waves[:, lag:]
+    adjoint = shifted.conj() * (best.window.weights > 0)
+    grams, matches = adjoint @ shifted.transpose(0, 2, 1), adjoint @ seen
+    taps = np.linalg.solve(grams + 1e-3 * np.eye(lags + 1), matches[..., None])[..., 0]
+    cell = int((matches.conj() * taps).real.sum(axis=1).argmax())
+    return cosines.item(cell), curvatures.item(cell), taps[cell, 1:] / taps[cell, 0]
 
 
 def _seen(best: Hypothesis, index: int) -> Complex:
     """Return the response that follows a source's waveform, matched to the channels' noise."""
-    column = best.setup.geometry.polarisation_count * best.sources["orders"][:index].sum()
-    return np.asarray(best.explained[column] * best.window.weights)
+    count = best.setup.geometry.polarisation_count
+    block = best.explained[count * best.sources["orders"][:index].sum() :][:count]
+    return np.asarray(block[np.linalg.norm(block, axis=1).argmax()] * best.window.weights)

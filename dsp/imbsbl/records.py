@@ -158,6 +158,7 @@ class Summary(NamedTuple):
     noise_power: float  # The channels' mean, in the scatter's units.
     inflation: float  # How many times more than noise alone the residual is that follows the waveforms.
     excess_sigmas: float  # How surely there is such a residual.
+    free_dimensions: float  # Of that residual, over all the sources: those that the parameters cannot fit.
     misfit: float  # Its share of the sources' power.
     correlation_support: float  # In nats, for the most surely correlated pair of sources.
     least_support: float  # Of any source.

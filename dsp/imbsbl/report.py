@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,9 @@ from doastream.dsp.flags import Flag
 from doastream.dsp.imbsbl import tuning
 from doastream.dsp.imbsbl.bearings import FLAGS
 from doastream.dsp.imbsbl.belief import Belief
+from doastream.dsp.imbsbl.channels import chance_of_fit_nats
+from doastream.dsp.imbsbl.columns import rim
+from doastream.dsp.imbsbl.hypothesis import Hypothesis
 from doastream.dsp.imbsbl.records import BEARING, Table
 from doastream.dsp.imbsbl.review import Review, flag_bit
 from doastream.dsp.results import Estimate
@@ -31,11 +35,29 @@ def reported(found: Review, noise_scale: float) -> tuple[Estimate, Standing]:
     best, summary, size = found.best, found.best.summary, 2 * found.best.belief.count
     precision = best.belief.freedom.precision + best.solution.information[:size, :size] / summary.inflation
     flags = (Flag.DEAD_CHANNEL,) * found.dead + (Flag.FAULTY_CHANNEL,) * found.wrong
-    unchecked = best.window.live < tuning.LEAST_ELEMENTS_TO_VOUCH and not best.setup.options.calibrated
     excluded = tuple(np.flatnonzero(best.window.weights == 0).tolist()) if flags else ()
+    flags += (Flag.POOR_FIT,) * _hides_the_strongest(best)
     taps, taps_std = best.belief.taps_at(best.solution.coefficients, precision)
-    standing = Standing(taps, taps_std, flags, (Flag.UNCALIBRATED,) * bool(unchecked), excluded)
+    standing = Standing(taps, taps_std, flags, (Flag.UNCALIBRATED,) * _needs_calibration(best), excluded)
     return estimate_of(best.solution.bearings, summary.noise_power * noise_scale, summary.misfit, standing), standing
+
+
+def _needs_calibration(best: Hypothesis) -> bool:
+    """Return whether wrong phases could hide in the fit. A poor one shows them anyway."""
+    misfit, channels = best.summary.misfit, best.window.live // best.setup.geometry.polarisation_count
+    if best.setup.options.calibrated or misfit > tuning.POOR_FIT_SHARE:
+        return False
+    return (
+        channels < tuning.LEAST_ELEMENTS_TO_VOUCH or chance_of_fit_nats(misfit, channels, best) < tuning.VOUCHING_NATS
+    )
+
+
+def _hides_the_strongest(best: Hypothesis) -> bool:
+    """Return whether the strongest signal goes unreported because it fits no real direction."""
+    if len(best.solution.bearings) == len(best.sources):
+        return False
+    strongest = best.sources[best.sources["level"].argmax()]
+    return bool(math.hypot(strongest["u"], strongest["v"]) > rim(best.setup.aperture))
 
 
 def estimate_of(bearings: Table, noise_power: float, misfit: float, standing: Standing) -> Estimate:

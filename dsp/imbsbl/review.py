@@ -1,13 +1,10 @@
 """One window searched in full, with the doubts that only such a search can raise."""
 
-import itertools
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from doastream.dsp.array import Real
 from doastream.dsp.flags import Flag
 from doastream.dsp.imbsbl import tuning
 from doastream.dsp.imbsbl.bearings import FLAGS
@@ -17,7 +14,7 @@ from doastream.dsp.imbsbl.hypothesis import NO_SOURCES, Hypothesis, Observation
 from doastream.dsp.imbsbl.noise import is_noise, may_be_colour, noise_colour
 from doastream.dsp.imbsbl.records import Table, Weighting
 from doastream.dsp.imbsbl.search import search
-from doastream.dsp.imbsbl.spread import early_sources
+from doastream.dsp.imbsbl.spread import pieces
 
 
 class Review(NamedTuple):
@@ -42,7 +39,9 @@ def review(
         observation = replace(observation, any_colour=True)
         best = search(observation, weighting, belief, NO_SOURCES, False)
     best, dead = without_faults(
-        best, lambda sound: search(observation, Weighting(*np.multiply(weighting, sound)), belief, NO_SOURCES, False)
+        best,
+        belief,
+        lambda sound: search(observation, Weighting(*np.multiply(weighting, sound)), belief, NO_SOURCES, False),
     )
     if best.window.live == setup.geometry.elements:
         return Review(_with_doubts(best), False, False)
@@ -59,49 +58,25 @@ def _with_doubts(best: Hypothesis) -> Hypothesis:
     """Return the hypothesis with what only a review can know of each source: its noise's colour, and further flags."""
     setup, summary, sources = best.setup, best.summary, best.sources
     doubts, colours = [flag_bit(Flag.WEAK_SOURCE) * faint for faint in may_be_colour(best)], [1.0] * len(sources)
-    if summary.peak_support > setup.needed_support and len(sources):
-        if is_noise(best):
-            if (colour := noise_colour(best)) is not None:
-                cells = setup.aperture.cells[:3].T @ np.array([sources["u"], sources["v"], sources["w"]])
-                colours = np.maximum(colour[cells.argmax(axis=0)], 1).tolist()
-        else:  # A plain signal has been left out.
-            flag = Flag.SOURCE_LIMIT if setup.options.sources or len(sources) >= setup.most_sources else Flag.POOR_FIT
-            for index in np.flatnonzero(best.peak_power > tuning.RIVAL_SHARE * sources["level"]).tolist():
-                doubts[index] |= flag_bit(flag)
+    plain_peak = summary.peak_support > setup.needed_support and len(sources) > 0
+    if plain_peak and is_noise(best):
+        if (colour := noise_colour(best)) is not None:
+            cells = setup.aperture.cells[:3].T @ np.array([sources["u"], sources["v"], sources["w"]])
+            colours = np.maximum(colour[cells.argmax(axis=0)], 1).tolist()
+    elif plain_peak or not best.has_innovation:  # A signal has been left out, or so few snapshots cannot tell.
+        full = setup.options.sources or len(sources) >= setup.most_sources
+        flag = Flag.FEW_SNAPSHOTS if not plain_peak else Flag.SOURCE_LIMIT if full else Flag.POOR_FIT
+        for index in np.flatnonzero(best.peak_power - 1 > tuning.RIVAL_SHARE * (sources["level"] - 1)).tolist():
+            doubts[index] |= flag_bit(flag)
     if len(sources) >= max(setup.most_sources, 2) and not setup.options.sources:
         doubts = [doubt | flag_bit(Flag.SOURCE_LIMIT) for doubt in doubts]
-    for index in _pieces(best):
+    for index in pieces(best):
         doubts[index] |= flag_bit(Flag.SMEARED)
     if doubts == sources["doubts"].tolist() and colours == sources["noise_colour"].tolist():
         return best
     sources = sources.copy()
     sources["doubts"], sources["noise_colour"] = doubts, colours
     return best.with_sources(sources)
-
-
-def _pieces(best: Hypothesis) -> set[int]:
-    """Return the neighbours that may be pieces of one signal: two edges of its band, or two ends of its sweep."""
-    setup, pieces = best.setup, set()
-    places = list(zip(best.sources["u"].tolist(), best.sources["v"].tolist(), strict=True))
-    widths, beamwidth, growth = best.sources["width"].tolist(), setup.geometry.beamwidth, None
-    for (first, one), (second, other) in itertools.combinations(enumerate(places), 2):
-        apart, width = math.dist(one, other), max(widths[first], widths[second])
-        beside = apart < tuning.BESIDE_BEAMS * beamwidth + 2 * width
-        if apart < setup.options.fractional_bandwidth * math.hypot(*one) or (
-            beside and width > tuning.WIDEST_BEAMS * beamwidth / 2
-        ):
-            pieces |= {first, second}
-        elif beside and (growth := _early_shares(best) if growth is None else growth).size:
-            # A neighbour that starts or stops changes only its own power.
-            low, high = sorted(growth[[first, second]])
-            if low < 0.5 - tuning.MOVED_SHARE and high > 0.5 + tuning.MOVED_SHARE:
-                pieces |= {first, second}
-    return pieces
-
-
-def _early_shares(best: Hypothesis) -> Real:
-    early = early_sources(best)
-    return np.empty(0) if early is None else np.asarray(early["level"] / best.sources["level"])
 
 
 def flag_bit(flag: Flag) -> int:

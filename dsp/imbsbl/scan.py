@@ -17,14 +17,14 @@ def beam_powers(window: Window, aperture: Aperture, covariance_share: float, vec
 
     The polarisations' powers are added.
     """
-    constants = aperture.constants[0]
-    layers, cells = constants["extent_w"], aperture.cells
+    constants, cells, twiddles = aperture.constants[0], aperture.cells, aperture.twiddles
+    layers = constants["extent_w"]
     sums = _lag_sums(window, aperture, covariance_share, vectors, sign)
     box = sums.reshape(2 * layers - 1, 2 * constants["extent_u"] - 1, 2 * constants["extent_v"] - 1)
     powers = np.zeros(cells.shape[1])
     for layer in range(len(box)):
-        along_u = _transform(box[layer], constants["cells_u"], aperture.twiddles)
-        image = _transform(np.ascontiguousarray(along_u.T), constants["cells_v"], aperture.twiddles)
+        along_u = _transform(box[layer], constants["cells_u"], twiddles)
+        image = _transform(np.ascontiguousarray(along_u.T), constants["cells_v"], twiddles)
         turn = -2 * np.pi * constants["layer_step"] * (layer - layers + 1)
         for cell in range(len(powers)):
             value = image[int(cells[4, cell]), int(cells[3, cell])]
@@ -36,7 +36,8 @@ def beam_powers(window: Window, aperture: Aperture, covariance_share: float, vec
 @routine
 def _lag_sums(window: Window, aperture: Aperture, covariance_share: float, vectors: Complex, sign: float) -> Complex64:
     """Return the weighted sums of the matrix's lower triangle over each displacement, with the diagonal halved."""
-    constants, elements = aperture.constants[0], len(window.weights)
+    constants, elements, sites = aperture.constants[0], len(window.weights), aperture.sites
+    polarisations = aperture.elements[4]
     size = (2 * constants["extent_u"] - 1) * (2 * constants["extent_v"] - 1) * (2 * constants["extent_w"] - 1)
     sums, parts = np.zeros(size, np.complex64), window.covariance.view(np.float32)
 
@@ -44,7 +45,7 @@ def _lag_sums(window: Window, aperture: Aperture, covariance_share: float, vecto
     weights = np.zeros((2, 2 * elements), np.float32)
     planes = np.empty((2 * len(vectors), 2 * elements), np.float32)
     for n in range(elements):
-        polarisation = int(aperture.elements[4, n])
+        polarisation = int(polarisations[n])
         weights[polarisation, 2 * n] = weights[polarisation, 2 * n + 1] = window.weights[n]
         for k in range(len(vectors)):
             planes[2 * k, 2 * n], planes[2 * k, 2 * n + 1] = vectors[k, n].real, -vectors[k, n].imag
@@ -59,13 +60,13 @@ def _lag_sums(window: Window, aperture: Aperture, covariance_share: float, vecto
             real, imag = np.float32(sign * vectors[k, m].real), np.float32(sign * vectors[k, m].imag)
             for n in range(length):
                 row_parts[n] += real * planes[2 * k, n] + imag * planes[2 * k + 1, n]
-        polarisation, weight = int(aperture.elements[4, m]), np.float32(window.weights[m])
+        polarisation, weight = int(polarisations[m]), np.float32(window.weights[m])
         for n in range(length):
             row_parts[n] *= weight * weights[polarisation, n]
         row[m] /= 2
-        centre = size // 2 + aperture.sites[m]
+        centre = size // 2 + sites[m]
         for n in range(m + 1):
-            sums[np.uint64(centre - aperture.sites[n])] += row[n]
+            sums[np.uint64(centre - sites[n])] += row[n]
     return sums
 
 

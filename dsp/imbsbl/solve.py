@@ -134,7 +134,8 @@ def _summarise(
             support = correlation(window, fit, k, other, aperture.constants[0]["polarisations"])[0]
             summary["correlation_support"] = max(summary["correlation_support"], support)
     summary["misfit"] /= strength
-    summary["excess_sigmas"] = surplus / np.sqrt(max(len(sources), 1) * step.free_dimensions)
+    summary["free_dimensions"] = max(len(sources), 1) * step.free_dimensions
+    summary["excess_sigmas"] = surplus / np.sqrt(summary["free_dimensions"])
 
     mean_noise = 0.0
     for m in range(len(window.weights)):

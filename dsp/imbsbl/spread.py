@@ -4,6 +4,7 @@ From one covariance, a spread source looks like a close pair. So a spread is gra
 bandwidth, or a shift between the window's halves, accounts for it. Any more is left to be a second source.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -18,6 +19,7 @@ from doastream.dsp.imbsbl.records import Model, Table
 from doastream.dsp.imbsbl.solve import solve
 from doastream.dsp.imbsbl.source_proposals import is_strong
 from doastream.dsp.imbsbl.window import prepare
+from doastream.dsp.scatter import in_full
 
 _UNIFORM_RMS = 1 / math.sqrt(12)  # Of a span of 1.
 
@@ -48,6 +50,8 @@ def widen(best: Hypothesis) -> Iterator[Hypothesis]:
     ):
         return
 
+    if source["misfit"] > tuning.GROSS_MISFIT:  # Its further orders would only catch other sources' waveforms.
+        return
     spread = _allowed_spread(best, index, np.array([u - source["u"], v - source["v"], 0.0]))
     # A spread puts this share of its power on order 1, and less on the others.
     if best.peak_power - 1 < source["level"] * _first_order_share(best, spread):
@@ -114,25 +118,19 @@ def narrow(best: Hypothesis) -> Iterator[Hypothesis]:
             yield best.with_sources(sources)
 
 
-def early_sources(best: Hypothesis) -> Table | None:
+def _early_sources(best: Hypothesis) -> Table | None:
     """Return the sources as the window's first half shows them, if it is known and long enough to tell."""
-    observation = best.data.observation
-    if best.window.snapshots < tuning.LEAST_COUNT_FOR_MOTION or observation.early is None:
+    early = best.data.observation.early
+    if early is None or not _knows_motion(best):
         return None
-    window = prepare(observation.early, best.data.weighting, best.window.snapshots / 2)
-    if not window.unit > 0:
-        return None
+    window = prepare(early, best.data.weighting, best.window.snapshots / 2)
     model = Model(best.sources, best.correlated, best.solution.coefficients, best.solution.coupling)
-    solution = solve(window, best.setup.aperture, HELD_STILL, model)
-    solution.sources["level"] *= (
-        solution.summary["noise_power"] / best.summary.noise_power
-    )  # As a share of the whole's.
-    return solution.sources
+    return solve(window, best.setup.aperture, HELD_STILL, model).sources if window.unit > 0 else None
 
 
 def _allowed_spread(best: Hypothesis, index: int, likely_axis: Real) -> Real:
     """Return the RMS spread that a source's band and motion account for, as a vector along the greater of the two."""
-    geometry, early = best.setup.geometry, early_sources(best)
+    geometry, early = best.setup.geometry, _early_sources(best)
     direction = directions_of(best.sources, geometry.shape)[index]
     if early is None:
         sweep = tuning.UNSEEN_MOTION_BEAMS * geometry.beamwidth * likely_axis / (np.linalg.norm(likely_axis) or 1)
@@ -143,3 +141,39 @@ def _allowed_spread(best: Hypothesis, index: int, likely_axis: Real) -> Real:
     return np.asarray(
         tuning.SPREAD_ALLOWANCE * _UNIFORM_RMS * math.hypot(*lengths) * spans[lengths.argmax()] / (lengths.max() or 1)
     )
+
+
+def pieces(best: Hypothesis) -> list[int]:
+    """Return the neighbours that may be pieces of one signal: the edges of its band, or stretches of its sweep."""
+    beamwidth, band = best.setup.geometry.beamwidth, best.setup.options.fractional_bandwidth
+    places = list(zip(best.sources["u"].tolist(), best.sources["v"].tolist(), strict=True))
+    widths, found, neighbours = best.sources["width"].tolist(), set(), []
+    for (first, one), (second, other) in itertools.combinations(enumerate(places), 2):
+        apart, width = math.dist(one, other), max(widths[first], widths[second])
+        if apart < band * math.hypot(*one):
+            found |= {first, second}
+        elif apart < tuning.BESIDE_BEAMS * beamwidth + 2 * width:
+            neighbours.append({first, second})
+            found |= neighbours[-1] if width > tuning.WIDEST_BEAMS * beamwidth / 2 else set()
+    if neighbours and _knows_motion(best):
+        # Power left one beam and entered the other. A neighbour that starts or stops does only one of the two.
+        shares = _early_shares(best)
+        for pair in neighbours:
+            low, high = sorted(shares[list(pair)])
+            found |= pair if low < 0.5 - tuning.MOVED_SHARE and high > 0.5 + tuning.MOVED_SHARE else set()
+    return sorted(found.union(*(pair for pair in neighbours if pair & found)))
+
+
+def _early_shares(best: Hypothesis) -> Real:
+    """Return the share of each source's beam power that came in the window's first half."""
+    observation, beams = best.data.observation, best.responses(best.points(), best.solution.coupling)
+    assert observation.early is not None
+    early, whole = (
+        ((beams.conj() @ in_full(scatter)) * beams).real.reshape(len(best.sources), -1).sum(axis=1)
+        for scatter in (observation.early, observation.scatter)
+    )
+    return np.asarray(early / whole)
+
+
+def _knows_motion(best: Hypothesis) -> bool:
+    return best.window.snapshots >= tuning.LEAST_COUNT_FOR_MOTION and best.data.observation.early is not None

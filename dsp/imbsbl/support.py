@@ -80,16 +80,13 @@ def _source_support(
     above_noise = tail_nats(
         power / size / max(split.outside_power / dimensions, LOADING), size * snapshots, dimensions / size
     )
-    if columns == size:
-        return above_noise, power / size
-
-    support, count = 0.0, snapshots - columns + size
+    support, count = above_noise if columns == size else 0.0, snapshots - columns + size
     if has_innovation(split, snapshots):
         # Given the other waveforms, the covariance of these is the inverse of their block of Z⁻¹.
         white = combine(adjoint(split.beam_whitener), adjoint(own))
         innovation = (_power(orthonormalise(white)) / size - 2 * ROUNDING * live) * (count - size) / count
         noise = max(split.innovation_power / dimensions, LOADING)
-        support = tail_nats(innovation / noise, size * (count - size), dimensions / size)
+        support = max(support, tail_nats(innovation / noise, size * (count - size), dimensions / size))
     if whole > WEAKEST_ECHO * live and power > WEAKEST_ECHO_APART * live and above_noise > support:
         misfit = _power(combine(split.residual, mixing)) / (power * dimensions) + LOADING
         support = max(support, min(above_noise, tail_nats(power / size / misfit, float(size), dimensions / size)))

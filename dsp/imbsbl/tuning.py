@@ -44,12 +44,12 @@ MISSING_TAP_PRICE = 1.0  # The usual taps go only when the data show them to be 
 EXTRA_TAP_PRICE = 4.0  # ...and more must earn their place.
 IMPEDANCE_STD = 0.3  # Matched half-wave dipoles have 0.26...
 IMPEDANCE_AT_WAVELENGTHS = 0.5  # ...at this distance.
-EXPLAINED_FACTOR = 4.0  # By how much the impedances must cut the misfit. On measured patches they cut under half.
+EXPLAINED_FACTOR = 4.0  # By how much impedances must cut an uncoupled fit's misfit, which may be all gain error.
 
 # The coupling's filter
 MEMORY_WINDOWS = 256  # Of samples that hold a source. Silence forgets nothing.
 FADED_WEIGHTS = (0.1, 0.01)  # What the history may be cut to, if the coupling has drifted.
-DRIFT_PRICE = 6.0  # A still coupling pays it in about one lesson in 10,000.
+DRIFT_PRICE = 6.0  # Odds of 400 to 1 that the coupling is as it was.
 JUMP_PRICE = 10.0  # More, because a jump throws all of the history away.
 CHANGED_WINDOWS = 24  # How long a jump is reported: a quarter of a second at the default hop.
 SETTLED_STD = 0.02  # Of the least certain tap: 5% of the first.
@@ -69,7 +69,7 @@ LEAST_SAG_RAD = 0.03  # Real arrays bend a plane wave by about this much at thei
 FOCUSED_TOGETHER = 3  # The newest few sources are scanned for range. On an uncalibrated array, all would ask for it.
 
 # Spread
-MOST_ORDERS = 12  # Enough for a sweep of four beams at 40 dB.
+MOST_ORDERS = 12  # Each beam of width takes about two, and a source over four beams wide is flagged anyway.
 BAND_ORDER_PRICE = 2.0  # With a stated bandwidth, a spread is expected.
 BESIDE_BEAMS = 2.5  # How far from a source its spread can put a peak.
 SPREAD_ALLOWANCE = 2.0  # Power at a band's two edges alone is 1.7 times as wide as an even fill.
@@ -95,7 +95,8 @@ FAULT_SIGN = 0.02  # The misfit, in channels' worth, that sets off a look. The c
 FAULTY_ERROR = 0.5  # Of a channel's expected power: 40° of phase. A calibration is the cure for less.
 FAULTY_CONTRAST = 10.0  # Over the other channels' error.
 DEAD_SHARE = 0.15  # Of a channel's expected power: 8 dB down.
-FAULT_ROUNDS = 3  # The suspects settle in one or two.
+SOUND_MISFIT = 0.02  # What the other channels may still leave: 8° of phase error on each.
+FAULT_ROUNDS = 3  # Each is a whole search.
 
 # Error bars and flags
 MISFIT_IN_PHASE = 2.0  # Errors of phase move a bearing and errors of gain do not, so all misfit is taken to be phase.
@@ -105,6 +106,7 @@ COHERENT_SQUARE = 0.5  # The squared correlation from which two sources are more
 BLIND_GAIN = 0.1  # In power: 10 dB down.
 FEW_SNAPSHOTS = 16  # With no more, a weak source cannot show a waveform of its own.
 SIDELOBE_SHARE = 0.05  # Of the strongest source: the height of a uniform array's first sidelobe.
-RIVAL_SHARE = 0.25  # Of a source. A signal this strong that is left out may pull it, or be the one that is meant.
+RIVAL_SHARE = 0.5  # Of a source. A signal this strong that is left out may pull it, or be the one that is meant.
 ASKED_FOR_NATS = 3.0  # A source that the caller counted is doubted if noise matches it in one window in twenty.
-LEAST_ELEMENTS_TO_VOUCH = 4  # On fewer, random phases often fit a plane wave.
+LEAST_ELEMENTS_TO_VOUCH = 4  # On fewer, random phases often fit a plane wave to within the noise.
+VOUCHING_NATS = 4.0  # A fit vouches for the phases if random ones would match it in under 2% of cases.
