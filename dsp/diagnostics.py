@@ -26,7 +26,7 @@ _CONDITION_ELEMENTS = 128
 def of_coupling(newest: NewestWindow | None, follower: Follower) -> CouplingDiagnostics:
     pool, geometry = follower.pool, follower.setup.geometry
     belief = pool.belief
-    coupling, std = belief.taps()
+    coupling, std = belief.taps
     relative_std = std / np.sqrt(2) / np.maximum(np.abs(coupling), 1e-6)
 
     matrix = belief.model.matrix(belief.coefficients)

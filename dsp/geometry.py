@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from doastream.dsp.array import MAX_ELEMENTS, MIN_ELEMENTS, Complex, Indices, Real, spherical_wave
-from doastream.dsp.lattice import Lattice, lattice_of
+from doastream.dsp.lattice import Lattice, lattice_of, site_count
 
 _SAME_PLACE_WAVELENGTHS = 1e-6
 # An array thinner than these, across it and through it, is a line or is flat. It must also be thin beside its width.
 _THIN_WAVELENGTHS, _THIN_SHARE = (0.0, 0.05, 0.5), 0.05
+_LATTICE_NEIGHBOURS = 8
 _ALIGNED_COSINE = math.cos(math.radians(1))
 
 
@@ -131,16 +132,16 @@ class Geometry:
         if self.shape == Shape.SOLID:
             return np.asarray(np.eye(3)[np.argsort(-np.ptp(self.positions, axis=0), kind="stable")])
         if self.shape == Shape.LINE:
-            along = _aligned(self._principal_axes[0])
-            along = -along if np.abs(along).argmax() == 1 else along  # Angles grow to the right.
+            along = _aligned(self._principal_axes[0], towards=[(0, -1, 0), (0, 0, 1), (1, 0, 0)])  # Angles grow rightwards.
             facing = _unit_across(np.eye(3)[0 if abs(along[0]) < _ALIGNED_COSINE else 1], along)
         else:
-            facing = _aligned(self._principal_axes[2])
-            # A lattice runs from an element to its nearest neighbour, however the array is turned.
-            offsets = self.positions[1:] - self.positions[0]
-            apart = np.linalg.norm(np.cross(offsets, facing), axis=1)
-            along = _unit_across(offsets[np.where(apart > _SAME_PLACE_WAVELENGTHS, apart, np.inf).argmin()], facing)
-            along = _unit_across(_aligned(along), facing)
+            normal = self._principal_axes[2]
+            facing = _aligned(normal, towards=np.eye(3)[[2, 0, 1] if abs(normal[2]) > math.sqrt(0.5) else [0, 1, 2]])
+            # A lattice runs along x, y or z, or from an element to one of its nearest neighbours.
+            offsets = self.positions[np.argsort(self.distances[0])[:_LATTICE_NEIGHBOURS]] - self.positions[0]
+            ways = [way for way in (*np.eye(3), *offsets) if np.linalg.norm(np.cross(way, facing)) > 1e-3 * np.linalg.norm(way)]
+            candidates = [_unit_across(way, facing) for way in ways]
+            along = min(candidates, key=lambda u: site_count(self.positions @ np.array([u, np.cross(facing, u)]).T))
         return np.array([along, np.cross(facing, along), facing])
 
     @functools.cached_property
@@ -182,9 +183,7 @@ class Geometry:
         self, angles_deg: ArrayLike, elevations_deg: ArrayLike = 0.0, range_wavelengths: ArrayLike = np.inf
     ) -> tuple[Complex, Real]:
         """Return the wave at each element, whatever its polarisation, and its lead over the centre in wavelengths."""
-        directions = direction_of(np.atleast_1d(angles_deg), elevations_deg)
-        if self.shape == Shape.LINE:
-            directions = np.outer(-directions[:, 1], self.axes[0]) + np.outer(directions[:, 0], self.axes[2])
+        directions = direction_of(np.atleast_1d(angles_deg), elevations_deg) @ self._angle_frame
         radii_squared = (self.positions**2).sum(axis=1, keepdims=True)
         curvatures = 1 / np.asarray(range_wavelengths, np.float64)
         return spherical_wave(self.positions @ directions.T, radii_squared, curvatures)[:2]
@@ -195,13 +194,19 @@ class Geometry:
         The keys are "grating_lobe" and "far_side". A line cannot tell any direction on a cone from the others, so
         only those in its own plane are listed.
         """
-        u, v, w = self.axes @ direction_of(angle_deg, elevation_deg)
+        u, v, w = self.axes @ (direction_of(angle_deg, elevation_deg) @ self._angle_frame)
         lobes = [(u + du, v + dv) for du, dv in self.lattice.visible_lobes() if (u + du) ** 2 + (v + dv) ** 2 <= 1]
         found = {
             "grating_lobe": [(u, v, math.copysign(math.sqrt(1 - u * u - v * v), w)) for u, v in lobes],
             "far_side": [(u, v, -w)] if self.shape != Shape.SOLID and abs(w) > 1e-9 else [],
         }
-        return {name: [_angles_deg(np.array(each) @ self.axes) for each in others] for name, others in found.items()}
+        return {name: [_angles_deg(self._angle_frame @ (each @ self.axes)) for each in others] for name, others in found.items()}
+
+    @functools.cached_property
+    def _angle_frame(self) -> Real:
+        """The x, y and z that angles are measured on, as rows. A line's are its own: it faces x, and lies along y."""
+        u, v, w = self.axes
+        return np.array([w, -u, -v]) if self.shape == Shape.LINE else np.eye(3)
 
     @functools.cached_property
     def _principal_axes(self) -> Real:
@@ -213,10 +218,12 @@ def _angles_deg(direction: Real) -> tuple[float, float]:
     return math.degrees(math.atan2(-y, x)), math.degrees(math.atan2(z, math.hypot(x, y)))
 
 
-def _aligned(axis: Real) -> Real:
-    """Return the axis with its largest part positive, or x, y or z itself if it is within a survey's error."""
+def _aligned(axis: Real, towards: ArrayLike) -> Real:
+    """Return the axis, or x, y or z if it is within a survey's error of one, pointing along the first row that it can."""
     nearest = int(np.abs(axis).argmax())
-    return np.asarray(np.eye(3)[nearest] if abs(axis[nearest]) > _ALIGNED_COSINE else axis * np.sign(axis[nearest]))
+    axis = np.eye(3)[nearest] if abs(axis[nearest]) > _ALIGNED_COSINE else axis
+    parts = np.asarray(towards) @ axis
+    return np.asarray(axis * np.sign(parts[np.abs(parts) > math.sqrt(1 - _ALIGNED_COSINE**2)][0]) + 0.0)
 
 
 def _unit_across(vector: Real, axis: Real) -> Real:

@@ -58,6 +58,11 @@ def lattice_of(positions: Real, polarisations: Indices, dimensions: int) -> Latt
     return Lattice(sites, np.where(extents > 1, steps, 0.0), (cells[0], cells[1]), periods, lobes)
 
 
+def site_count(positions: Real) -> float:
+    """Return how many sites the lattice of these positions within a plane has."""
+    return math.prod(round(np.ptp(along) / _step(along - along.min(), 8)) + 1 for along in positions.T)
+
+
 def _step(offsets: Real, least_steps: int) -> float:
     """Return the longest step of which all the offsets are multiples, or else a fine one."""
     fine = min(_FINE_STEP_WAVELENGTHS, offsets.max() / min(len(offsets) - 1, least_steps))

@@ -141,7 +141,8 @@ def _has_grating_lobe(aperture: Aperture, source: Any) -> bool:
     slack = CHANCE_SIGMAS * source["direction_std"]
     for lobe in range(len(aperture.lobes)):
         u, v = source["u"] + aperture.lobes[lobe, 0], source["v"] + aperture.lobes[lobe, 1]
-        if np.hypot(u, v) < 1 + slack and in_sector(aperture, u, v, 0.0, slack):
+        heard = np.sqrt(max(1 - u * u - v * v, 0.0)) >= aperture.constants[0]["least_lobe_gain"] * source["w"]
+        if heard and np.hypot(u, v) < 1 + slack and in_sector(aperture, u, v, 0.0, slack):
             return True
     return False
 

@@ -27,6 +27,7 @@ class Belief:
     information: Real  # What earlier windows said of the parameters that are measured, without the model's own prior.
     information_mean: Real  # `information` times their mean.
     price: float = 0.0  # The odds against it, in nats, beside the belief that the search started from.
+    weight: float = 1.0  # How far its history has been faded.
 
     @classmethod
     @functools.lru_cache(maxsize=64)
@@ -65,8 +66,9 @@ class Belief:
             return np.ones((self.model.geometry.elements, 1), np.complex64)
         return coupling_of(self.freedom.matrices, self.model.inverted, coefficients)
 
+    @functools.cached_property
     def taps(self) -> tuple[Complex, Real]:
-        """Return the middle element's coupling to itself and each further neighbour, and its standard deviation."""
+        """The middle element's coupling to itself and each further neighbour, and its standard deviation."""
         return self.taps_at(self.coefficients, self.freedom.precision)
 
     def taps_at(self, coefficients: Complex, precision: Real) -> tuple[Complex, Real]:
@@ -92,7 +94,9 @@ class Belief:
         price = self.price + self.count_prices[count] - self.count_prices[self.count] + past[self.count] - past[count]
         growth = max(size - len(self.information_mean), 0)
         information = np.pad(self.information[:size, :size], (0, growth))
-        return type(self)(self.model, count, information, np.pad(self.information_mean[:size], (0, growth)), price)
+        return type(self)(
+            self.model, count, information, np.pad(self.information_mean[:size], (0, growth)), price, self.weight
+        )
 
     @functools.cached_property
     def count_prices(self) -> Real:
@@ -101,7 +105,13 @@ class Belief:
     def faded(self, weight: float, price: float = 0.0) -> Self:
         """Return the belief whose history counts only `weight` times as much."""
         information, information_mean = weight * self.information, weight * self.information_mean
-        return replace(self, information=information, information_mean=information_mean, price=self.price + price)
+        return replace(
+            self,
+            information=information,
+            information_mean=information_mean,
+            price=self.price + price,
+            weight=self.weight * weight,
+        )
 
 
 def _measured(model: CouplingModel, count: int) -> int:

@@ -46,7 +46,7 @@ class Follower:
         self.model = Model(NO_SOURCES, False, self.pool.belief.coefficients, self.pool.belief.coupling)
         self._kernel = _follow_kernel()
         self._limits: Limits | None = None
-        self._standing = Standing(*self.pool.belief.taps())
+        self._standing = Standing(*self.pool.belief.taps)
         self._usual_misfit = self._windows_to_review = self._windows_since_rival = 0.0
         self._refused: Table | None = None  # The sources of a warm fit that called for a review.
         self._sum: _Sum | None = None
@@ -99,7 +99,7 @@ class Follower:
 
         best, belief, needed = found.best, self.pool.belief, self.setup.needed_support
         estimate, standing = reported(found, unit / snapshots)
-        sources, (taps, taps_std) = best.sources.copy(), belief.taps()
+        sources, (taps, taps_std) = best.sources.copy(), belief.taps
         sources["established"] = 1
         self.model = Model(sources, best.correlated, belief.coefficients, belief.coupling)
         self.weighting, self._usual_misfit = best.data.weighting, best.summary.misfit

@@ -1,15 +1,17 @@
 """The coupling's information filter: what each window says of it, summed, with the directions marginalised out."""
 
 import math
-from collections import Counter, deque
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
 
 from doastream.dsp.array import Complex
+from doastream.dsp.flags import Flag
 from doastream.dsp.imbsbl import tuning
 from doastream.dsp.imbsbl.belief import Belief
 from doastream.dsp.imbsbl.hypothesis import Hypothesis
+from doastream.dsp.imbsbl.review import flag_bit
 from doastream.dsp.imbsbl.setup import Setup
 from doastream.dsp.results import CouplingState, PooledCoupling
 
@@ -35,8 +37,9 @@ class Pool:
         self.history: deque[tuple[float, Complex]] = deque(maxlen=_HISTORY_ENTRIES)
         self.steady_windows = 0.0  # The windows that have passed since the coupling last moved.
         self._held_snapshots = self.snapshots  # Those that it has not yet forgotten.
-        self._visits: Counter[tuple[int, int]] = Counter()  # The lessons from each beam.
+        self._visits: dict[tuple[int, int], float] = {}  # The lessons from each beam.
         self._news, self._news_windows = CouplingState.LEARNING, 0.0
+        self._told_taps = self.belief.taps
 
     @property
     def saved(self) -> PooledCoupling:
@@ -48,7 +51,7 @@ class Pool:
     def state(self) -> CouplingState:
         if self._news_windows > 0:
             return self._news
-        settled = self.snapshots > 0 and self.belief.taps()[1].max() < tuning.SETTLED_STD
+        settled = self.snapshots > 0 and self.belief.taps[1].max() < tuning.SETTLED_STD
         return CouplingState.SETTLED if settled else CouplingState.LEARNING
 
     def prior(self, lesson: Lesson) -> Belief:
@@ -59,67 +62,65 @@ class Pool:
 
     def absorb(self, best: Hypothesis, prior: Belief, lesson: Lesson) -> None:
         """Learn from a fit that started from `prior`."""
-        belief, solution, new_share, windows = best.belief, best.solution, lesson.new_share, lesson.windows
-        self.steady_windows += windows * bool(len(best.sources))
-        if not (
-            len(best.sources)
-            and best.summary.converged
-            and best.summary.misfit < tuning.POOR_FIT_SHARE
-            and _is_sound(best)
-        ):
+        belief, solution, share = best.belief, best.solution, lesson.new_share
+        self.steady_windows += lesson.windows * bool(len(best.sources))
+        if not (len(best.sources) and _is_sound(best)):
             return
-        self._news_windows -= windows
+        self._news_windows -= lesson.windows
+        news = None
         if belief.model is not prior.model or belief.has_history != prior.has_history:
-            self._start_again(changed=belief.model is prior.model and belief.count > 0)
+            news, self._held_snapshots, self.steady_windows = CouplingState.CHANGED, 0.0, 0.0
+            self._visits.clear()
         elif belief.has_history:
-            shared = min(len(belief.information), len(prior.information))
-            weight = (
-                belief.information[:shared, :shared].trace() / prior.information[:shared, :shared].trace()
-                if shared
-                else 1
-            )
-            if weight < 0.5:
-                self._tell(CouplingState.DRIFTING, tuning.MEMORY_WINDOWS / 2)
-                self._held_snapshots *= weight
-                self.steady_windows = 0.0
-            belief = belief.faded(
-                self.belief.information.trace() / prior.information.trace()
-            )  # What `prior` held back.
+            if belief.weight < prior.weight:
+                news, self.steady_windows = CouplingState.DRIFTING, 0.0
+                self._held_snapshots *= belief.weight / prior.weight
+            belief = belief.faded(1 / prior.weight)  # With what `prior` held back.
 
         # Misfit does not average out while the sources stay where they are: n windows are worth 1 / (1/n + excess).
-        excess, visits = best.summary.inflation - 1, self._visit(best, new_share, windows)
-        trust = new_share / ((1 + (visits + new_share) * excess) * (1 + visits * excess))
+        excess, visits = best.summary.inflation - 1, self._visit(best, lesson)
+        trust = share / ((1 + (visits + share) * excess) * (1 + visits * excess))
         # A window pushes out no more than it brings, so neither a poor nor a faint one erodes what is known.
         brought = trust * solution.information.trace() / (belief.information.trace() + 1e-30)
-        kept = math.exp(-min(windows / tuning.MEMORY_WINDOWS, 2 * brought))
+        kept = math.exp(-min(lesson.windows / tuning.MEMORY_WINDOWS, 2 * brought))
         information = kept * belief.information + trust * solution.information
         information_mean = kept * belief.information_mean + trust * solution.information_mean
         self.belief = Belief(belief.model, belief.count, information, information_mean) if len(information) else belief
         self._held_snapshots = kept * self._held_snapshots + lesson.new_snapshots
         self.snapshots += lesson.new_snapshots
+        self._tell(news)
 
-    def _visit(self, best: Hypothesis, new_share: float, windows: float) -> float:
+    def _visit(self, best: Hypothesis, lesson: Lesson) -> float:
         """Count a lesson from each source's beam, and return how many had come from there before."""
-        beamwidth, kept = best.setup.geometry.beamwidth, math.exp(-windows / tuning.MEMORY_WINDOWS)
+        beamwidth, kept = best.setup.geometry.beamwidth, math.exp(-lesson.windows / tuning.MEMORY_WINDOWS)
         beams = [(round(u / beamwidth), round(v / beamwidth)) for u, v in best.sources[["u", "v"]].tolist()]
-        visits = float(np.average([self._visits[beam] for beam in beams], weights=best.sources["level"]))
-        self._visits = Counter({beam: kept * count for beam, count in self._visits.items() if count > 0.01})
-        self._visits.update(dict.fromkeys(beams, new_share))
-        return visits
+        levels = best.sources["level"].tolist()
+        visits = sum(self._visits.get(beam, 0.0) * level for beam, level in zip(beams, levels, strict=True)) / sum(
+            levels
+        )
+        self._visits = {beam: kept * count for beam, count in self._visits.items() if count > 0.01}
+        for beam in set(beams):
+            self._visits[beam] = self._visits.get(beam, 0.0) + lesson.new_share
+        return float(visits)
 
-    def _start_again(self, changed: bool) -> None:
-        self._held_snapshots = self.steady_windows = 0.0
-        self._visits.clear()
-        if changed:
-            self._tell(CouplingState.CHANGED, tuning.CHANGED_WINDOWS)
-
-    def _tell(self, news: CouplingState, windows: float) -> None:
-        if self._news_windows <= 0 or self._news != CouplingState.CHANGED or news == CouplingState.CHANGED:
-            self._news, self._news_windows = news, windows
+    def _tell(self, news: CouplingState | None) -> None:
+        """Report news only if the taps have moved. On a real array, a new direction can upset a still history."""
+        (taps, std), (before, std_before) = self.belief.taps, self._told_taps
+        size = min(len(taps), len(before))
+        noticeable = tuning.SETTLED_STD / 2 + tuning.CHANCE_SIGMAS * std_before[:size]
+        moved = news is not None and bool((np.abs(taps[:size] - before[:size]) > noticeable).any())
+        if moved and not (news == CouplingState.DRIFTING and self.state == CouplingState.CHANGED):
+            windows = tuning.CHANGED_WINDOWS if news == CouplingState.CHANGED else tuning.MEMORY_WINDOWS / 2
+            self._news, self._news_windows = news or self._news, windows
+        if moved or len(taps) != len(before) or std.max() < std_before.max() / 2:
+            self._told_taps = taps, std
 
 
 def _is_sound(best: Hypothesis) -> bool:
-    """Return whether a window's information is finite and positive definite, which rounding can spoil."""
+    """Return whether a fit can teach: it must be good, and rounding must not have spoilt its information."""
+    smeared = any(doubts & flag_bit(Flag.SMEARED) for doubts in best.sources["doubts"].tolist())
+    if smeared or not best.summary.converged or best.summary.misfit > tuning.POOR_FIT_SHARE:
+        return False
     information = best.solution.information + np.diag(0.01 * best.belief.own_precision)
     if not (np.isfinite(information).all() and np.isfinite(best.solution.information_mean).all()):
         return False

@@ -148,10 +148,9 @@ def _best_coupled_match(best: Hypothesis, index: int, spacing: float) -> tuple[f
     seen = _seen(best, index) / np.maximum(best.window.weights, 1e-9) ** 2
     reach = lags * spacing * abs(source["curvature"]) + best.setup.geometry.beamwidth
     offsets = np.linspace(-1, 1, _REFOCUS_CELLS)
-    grid = np.meshgrid(
-        (source["u"] + reach * offsets).clip(-1, 1), source["curvature"] * (1 + _REFOCUS_SHARE * offsets)
-    )
-    cosines, curvatures = np.reshape(grid, (2, -1, 1))
+    near_cosines = (source["u"] + reach * offsets).clip(-1, 1)
+    near_curvatures = (source["curvature"] * (1 + _REFOCUS_SHARE * offsets)).clip(0, best.setup.greatest_curvature)
+    cosines, curvatures = np.reshape(np.meshgrid(near_cosines, near_curvatures), (2, -1, 1))
     waves = spherical_wave(cosines * places[0], places[3], curvatures)[0]
     shifted = np.zeros((len(waves), lags + 1, len(seen)), np.complex64)
     shifted[:, 0] = waves
@@ -162,7 +161,7 @@ def _best_coupled_match(best: Hypothesis, index: int, spacing: float) -> tuple[f
     grams, matches = adjoint @ shifted.transpose(0, 2, 1), adjoint @ seen
     taps = np.linalg.solve(grams + 1e-3 * np.eye(lags + 1), matches[..., None])[..., 0]
     cell = int((matches.conj() * taps).real.sum(axis=1).argmax())
-    return cosines.item(cell), curvatures.item(cell), taps[cell, 1:] / taps[cell, 0]
+    return cosines.item(cell), curvatures.item(cell), taps[cell, 1:] / (taps[cell, 0] or 1)
 
 
 def _seen(best: Hypothesis, index: int) -> Complex:

@@ -111,6 +111,7 @@ APERTURE_CONSTANTS = np.dtype(
         ("azimuth_reach", "f8"),
         ("elevation_centre", "f8"),
         ("elevation_reach", "f8"),
+        ("least_lobe_gain", "f8"),  # Of a grating lobe that is flagged, over the reported direction's, as a ratio of w.
         ("counted", "i8"),  # 1 if the caller gave the count of sources.
     ]
 )

@@ -83,7 +83,7 @@ def estimate_of(bearings: Table, noise_power: float, misfit: float, standing: St
 
 def silence(belief: Belief) -> Estimate:
     """Return the estimate for a window with too few live channels."""
-    standing = Standing(*belief.taps(), (Flag.DEAD_CHANNEL,), (), tuple(range(belief.model.geometry.elements)))
+    standing = Standing(*belief.taps, (Flag.DEAD_CHANNEL,), (), tuple(range(belief.model.geometry.elements)))
     return estimate_of(np.empty(0, BEARING), 0.0, 0.0, standing)
 
 

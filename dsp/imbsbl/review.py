@@ -49,9 +49,12 @@ def review(
 
 
 def _fades_into_noise(best: Hypothesis) -> bool:
-    """Return whether sources fill most dimensions and fade into the rest without a step, as coloured noise would."""
-    crowded = 2 * len(best.sources) >= best.window.live > tuning.COLOUR_REACH and not best.setup.options.sources
-    return crowded and int((best.sources["level"] < tuning.HIGHEST_COLOUR).sum()) >= 3
+    """Return whether faint sources fade into the rest without a step, as coloured noise would."""
+    if best.setup.options.sources or best.window.live <= tuning.COLOUR_REACH:
+        return False
+    if 2 * len(best.sources) >= best.window.live:
+        return int((best.sources["level"] < tuning.HIGHEST_COLOUR).sum()) >= 3
+    return len(best.sources) > 1 and all(may_be_colour(best))
 
 
 def _with_doubts(best: Hypothesis) -> Hypothesis:

@@ -31,6 +31,7 @@ REFINING: Sequence[Proposal] = (
     ranging.refocus,
     coupling_proposals.try_impedance,
     spread.split,
+    spread.join,
     spread.fill_band,
     source_proposals.toggle_correlation,
     source_proposals.merge_rays,

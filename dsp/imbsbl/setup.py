@@ -18,6 +18,8 @@ from doastream.dsp.imbsbl.records import APERTURE_CONSTANTS, Aperture, Weighting
 from doastream.dsp.options import Options, most_sources, most_taps
 from doastream.dsp.results import CouplingKind
 
+_SPHERE_CELLS_PER_BEAM = 4
+
 
 class Setup:
     def __init__(self, geometry: Geometry, options: Options) -> None:
@@ -78,7 +80,7 @@ def setup_for(elements: int, options: Options) -> Setup:
 
 
 def _aperture(geometry: Geometry, options: Options) -> Aperture:
-    lattice, places = geometry.lattice, geometry.positions @ geometry.axes.T
+    lattice, side = geometry.lattice, 1
     extents = lattice.sites.max(axis=0) + 1
     # Without a stated sector, every real direction is allowed, so that a grating lobe is flagged.
     azimuths = np.radians(options.sector_deg or (-180, 180))
@@ -88,19 +90,24 @@ def _aperture(geometry: Geometry, options: Options) -> Aperture:
     else:
         corners = np.meshgrid(*(np.degrees(np.linspace(low, high, 17)) for low, high in (azimuths, elevations)))
         inside = direction_of(*corners).reshape(-1, 3) @ geometry.axes.T
-        inside = inside[inside[:, 2] >= min(inside[:, 2].max(), -1e-9), :2]
+        if geometry.shape == Shape.FLAT and inside[:, 2].mean() < -0.1:  # The sector lies mostly behind the array.
+            side = -1
+        inside = inside[side * inside[:, 2] >= min((side * inside[:, 2]).max(), -1e-9), :2]
         centre = ((inside.min(axis=0) + inside.max(axis=0)) / 2).tolist()
+    axes = geometry.axes * np.array([[1], [1], [side]])
+    places = geometry.positions @ axes.T
     beams = (
         np.sqrt(12)
         * places.std(axis=0)[: min(int(geometry.shape), 2)]
         * np.minimum(lattice.periods, 2)[: int(geometry.shape)]
     )
 
+    is_panel = geometry.shape == Shape.FLAT and not geometry.is_level
     constants = np.zeros(1, APERTURE_CONSTANTS)
     for name, value in {
         "dimensions": geometry.shape,
         "polarisations": geometry.polarisation_count,
-        "axes": geometry.axes,
+        "axes": axes,
         "beamwidth": geometry.beamwidth,
         "greatest_curvature": 1 / max(tuning.NEAREST_WAVELENGTHS, tuning.NEAREST_APERTURES * geometry.aperture),
         "log_looks": np.log(np.maximum(tuning.LOOKS_PER_BEAM * beams, 1)).sum(),
@@ -109,7 +116,7 @@ def _aperture(geometry: Geometry, options: Options) -> Aperture:
         "extent_u": extents[0],
         "extent_v": extents[1],
         "extent_w": extents[2],
-        "layer_step": lattice.steps[2],
+        "layer_step": side * lattice.steps[2],
         "cells_u": lattice.cells[0],
         "cells_v": lattice.cells[1],
         "centre_u": centre[0],
@@ -118,6 +125,8 @@ def _aperture(geometry: Geometry, options: Options) -> Aperture:
         "azimuth_reach": np.ptp(azimuths) / 2,
         "elevation_centre": elevations.mean(),
         "elevation_reach": np.ptp(elevations) / 2,
+        "least_lobe_gain": tuning.LEAST_LOBE_GAIN
+        * (is_panel and not (options.sector_deg or options.elevation_sector_deg)),
         "counted": options.sources is not None,
     }.items():
         constants[name] = value
@@ -134,18 +143,19 @@ def _aperture(geometry: Geometry, options: Options) -> Aperture:
 
 
 def _cells(geometry: Geometry) -> Real:
-    """Return the FFT's cells: one period of them, or on a solid array all that lie on either side of the sphere."""
-    lattice, solid, along = geometry.lattice, geometry.shape == Shape.SOLID, []
-    for size, step in zip(lattice.cells, lattice.steps.tolist(), strict=False):
-        reach = math.ceil(size * step) if solid else min(math.ceil(2 * size * step), size // 2)
-        indices = np.arange(-reach, reach + 1)[: None if solid else size]
-        along.append((indices / (size * step or 1), indices % size))
-    (u, v), (row, column) = (np.meshgrid(*pair) for pair in zip(*along, strict=True))
-    cells = np.array([u, v, np.sqrt(np.maximum(1 - u**2 - v**2, 0)), row, column]).reshape(5, -1)
-    if not solid:
-        return cells
-    cells = cells[:, cells[0] ** 2 + cells[1] ** 2 <= 1]
-    return np.ascontiguousarray(np.hstack([cells, cells * np.array([1, 1, -1, 1, 1])[:, None]]))
+    """Return the FFT's cells: one period of them, or on a solid array those nearest to an even cover of the sphere."""
+    sizes, steps = np.array(geometry.lattice.cells)[:, None], geometry.lattice.steps[:2, None]
+    per_cosine = np.where(steps > 0, sizes * steps, 1)
+    if geometry.shape == Shape.SOLID:
+        index = np.arange(max(int(4 * np.pi * (_SPHERE_CELLS_PER_BEAM / geometry.beamwidth) ** 2), 200)) + 0.5
+        w, turn = 1 - 2 * index / len(index), np.pi * (1 + math.sqrt(5)) * index  # A Fibonacci spiral.
+        cosines = np.sqrt(1 - w**2) * np.array([np.cos(turn), np.sin(turn)])
+    else:
+        reaches = np.minimum(np.ceil(2 * sizes * steps), sizes // 2)[:, 0]
+        along = (np.arange(-reach, reach + 1)[:size] for reach, size in zip(reaches, sizes[:, 0], strict=True))
+        cosines = np.reshape(np.meshgrid(*along), (2, -1)) / per_cosine
+        w = np.sqrt(np.maximum(1 - (cosines**2).sum(axis=0), 0))
+    return np.ascontiguousarray([*cosines, w, *np.rint(cosines * per_cosine) % sizes])
 
 
 @kernel

@@ -142,12 +142,16 @@ def lower_to_horizon(best: Hypothesis) -> Iterator[Hypothesis]:
     """A level array barely measures elevation near the horizon, so there it is fitted only if the evidence shows it."""
     if not best.setup.geometry.is_level:
         return
-    for index, source in enumerate(best.sources):
-        radius = math.hypot(source["u"], source["v"])
-        if source["angles"] == 2 and 0 < radius > 1 - math.sqrt(2 * tuning.PART_PRICE) * source["direction_std"]:
+    offsets = [(0.0, 0.0), *best.setup.aperture.lobes.tolist()]  # A grating lobe on the horizon fits as well, for less.
+    for (index, source), (du, dv) in itertools.product(enumerate(best.sources), offsets):
+        u, v = source["u"] + du, source["v"] + dv
+        radius, reach = math.hypot(u, v), math.sqrt(2 * tuning.PART_PRICE) * source["direction_std"]
+        if source["angles"] == 2 and radius > max(1 - reach, 0) and (radius < 1 + reach or not (du or dv)):
             sources = best.sources.copy()
-            sources[["u", "v", "w", "angles"]][index] = (source["u"] / radius, source["v"] / radius, 0.0, 1)
-            yield best.with_sources(sources)
+            sources[["u", "v", "w", "angles"]][index] = (u / radius, v / radius, 0.0, 1)
+            rival = best.with_sources(sources)
+            if len(rival.solution.bearings) >= len(best.solution.bearings):  # It is still within the sector.
+                yield rival
 
 
 def lift_from_horizon(best: Hypothesis) -> Iterator[Hypothesis]:

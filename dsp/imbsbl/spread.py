@@ -110,6 +110,24 @@ def split(best: Hypothesis) -> Iterator[Hypothesis]:
             yield best.with_sources(sources)
 
 
+def join(best: Hypothesis) -> Iterator[Hypothesis]:
+    """Make one wide source of pieces that were added before their sweep or their band showed."""
+    found, geometry = pieces(best), best.setup.geometry
+    if not found or best.sources["wanted"].any():
+        return
+    directions = directions_of(best.sources[found], geometry.shape)
+    centre = directions.mean(axis=0)
+    farthest = max(directions - centre, key=lambda offset: offset @ offset)
+    orders = int(best.sources["orders"][found].sum()) + 2  # Polynomials span a wide sweep less tightly than points do.
+    if orders <= tuning.MOST_ORDERS and len(best.basis) + 2 * geometry.polarisation_count < best.window.live - 1:
+        sources = np.delete(best.sources, found[1:])
+        sources[["u", "v", "w", "orders"]][found[0]] = (*centre[:2], best.sources["w"][found].mean(), orders)
+        sources[["spread_u", "spread_v", "spread_w"]][found[0]] = tuple(farthest / (np.linalg.norm(farthest) or 1))
+        rival = best.with_sources(sources)
+        if not _is_too_wide(rival, found[0]):
+            yield rival
+
+
 def narrow(best: Hypothesis) -> Iterator[Hypothesis]:
     for index, orders in enumerate(best.sources["orders"].tolist()):
         if orders > 1:

@@ -103,6 +103,7 @@ MISFIT_IN_PHASE = 2.0  # Errors of phase move a bearing and errors of gain do no
 POOR_FIT_SHARE = 0.1  # The error bar covers less misfit than this. It is 18° of phase error on every channel.
 MOST_CLAIMED_POWER = 10.0  # Of that received. Beyond it, the sources mostly cancel each other.
 COHERENT_SQUARE = 0.5  # The squared correlation from which two sources are more one signal than two.
+LEAST_LOBE_GAIN = 1 / 3  # A panel's gain falls as cos², so a lobe with less is 10 dB weaker than the one reported.
 BLIND_GAIN = 0.1  # In power: 10 dB down.
 FEW_SNAPSHOTS = 16  # With no more, a weak source cannot show a waveform of its own.
 SIDELOBE_SHARE = 0.05  # Of the strongest source: the height of a uniform array's first sidelobe.

@@ -66,7 +66,28 @@ def test_one_snapshot_is_enough(rng):
     result = estimate(snapshot)
 
     np.testing.assert_allclose(result.angles_deg, [-7, 15], atol=0.05)
-    assert result.flags == (Flag.FEW_SNAPSHOTS,)
+    assert result.flags == ()
+
+
+def test_stating_the_bandwidth_makes_no_ghosts_of_tones(rng):
+    rate_hz, carrier_hz, times = 30.72e6, 3.5e9, np.arange(4096)
+    for _ in range(10):
+        tones = (
+            plane_waves(8, [angle_deg], 0.5 * (1 + offset_hz / carrier_hz))
+            * np.exp(2j * np.pi * offset_hz / rate_hz * times)
+            for angle_deg, offset_hz in ((30, 3e6), (60, -7e6))
+        )
+        result = estimate(10 * sum(tones) + gaussian(rng, 8, 4096), fractional_bandwidth=rate_hz / carrier_hz)
+
+        assert (result.angles_deg, result.flags) == (pytest.approx([30, 60], abs=0.25), ())
+
+
+@pytest.mark.parametrize("elements", range(7, 13))
+def test_stating_the_bandwidth_does_not_change_the_count(rng, elements):
+    for _ in range(30):
+        waves = plane_waves(elements, [rng.uniform(-60, -5), rng.uniform(5, 60)])
+
+        assert len(estimate(receive(rng, waves, 20, 2000, [1]), fractional_bandwidth=0.0088).angles_deg) == 2
 
 
 def test_the_largest_array_works(rng):
@@ -176,7 +197,9 @@ def test_any_stream_gives_finite_results_of_the_shape_asked_for(seed, elements, 
         diagnostics = tracker.coupling_diagnostics(), tracker.channel_diagnostics(), tracker.spectrum()
         for fields in result._asdict(), *map(vars, diagnostics):
             for name, value in fields.items():
-                assert not isinstance(value, np.ndarray | float) or "range" in name or np.isfinite(value).all(), name
+                if isinstance(value, np.ndarray | float):
+                    allowed = np.isposinf if "range" in name else np.isnan if "elevation" in name else np.isfinite
+                    assert (np.isfinite(value) | allowed(value)).all(), name
         low, high = tracker.options.sector
         assert (np.diff([low - 1e-9, *result.angles_deg, high + 1e-9]) >= 0).all()
         assert (result.angle_std_deg > 0).all()

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from doastream.dsp import Flag, Tracker, estimate, most_sources
+from doastream.dsp import Flag, Geometry, Tracker, estimate, most_sources
 from doastream.dsp.flags import ADVICE
 from tests.dsp.scenes import TAPS, gaussian, plane_waves, receive, tap_error, toeplitz
 
@@ -24,13 +24,64 @@ def test_every_flag_has_its_cause_and_cure_in_the_manual():
         assert f"| `{flag}` | {ADVICE[flag].cause} | {ADVICE[flag].cure} |" in manual
 
 
-def test_swapped_and_uncalibrated_channels_are_a_poor_fit(rng):
+def test_swapped_channels_are_named_and_random_phases_are_a_poor_fit(rng):
     swapped = receive(rng, WAVES)
     swapped[[10, 40]] = swapped[[40, 10]]
-    uncalibrated = receive(rng, WAVES, gains=np.exp(2j * np.pi * rng.random(64)))
+    uncalibrated = estimate(receive(rng, WAVES, gains=np.exp(2j * np.pi * rng.random(64))))
+    result = estimate(swapped)
 
-    assert estimate(swapped).flags == (Flag.POOR_FIT,)
-    assert Flag.POOR_FIT in estimate(uncalibrated).flags
+    assert (result.flags, result.excluded_channels, result.source_flags) == ((Flag.FAULTY_CHANNEL,), (10, 40), ((), ()))
+    assert Flag.POOR_FIT in uncalibrated.flags
+    assert all(uncalibrated.source_flags)
+
+
+@pytest.mark.parametrize(("elements", "block"), [(64, range(16, 32)), (64, range(8)), (16, range(8, 12)), (8, (2, 3))])
+@pytest.mark.parametrize("fault", ["turned", "late"])
+def test_a_block_of_turned_or_late_channels_is_named_and_makes_no_source(rng, elements, block, fault):
+    for angle_deg in -20, 10, 41:
+        snapshots = receive(rng, plane_waves(elements, [angle_deg]), 15, 500, TAPS if elements > 8 else [1])
+        snapshots[list(block)] = (
+            1j * snapshots[list(block)] if fault == "turned" else np.roll(snapshots[list(block)], 3, 1)
+        )
+        result = estimate(snapshots)
+
+        assert (result.flags, result.excluded_channels) == ((Flag.FAULTY_CHANNEL,), tuple(block))
+        assert result.angles_deg == pytest.approx([angle_deg], abs=4 * result.angle_std_deg[0])
+
+
+@pytest.mark.parametrize("geometry", [*map(Geometry.line, (2, 3, 4, 5, 6, 8)), Geometry.circle(5, 0.34)], ids=repr)
+def test_random_phases_on_a_small_array_do_not_pass_as_healthy(rng, geometry):
+    responses = np.exp(2j * np.pi * rng.random((120, geometry.elements, 1)))
+    healthy = [not estimate(receive(rng, each, 20, 500, [1]), geometry=geometry).flags for each in responses]
+
+    assert sum(healthy) <= (4 if geometry.elements > 3 else 0)
+
+
+def test_two_elements_are_trusted_only_when_they_are_declared_calibrated(rng):
+    snapshots = receive(rng, plane_waves(2, [20]), taps=[1])
+
+    assert estimate(snapshots).source_flags == ((Flag.UNCALIBRATED,),)
+    assert estimate(snapshots, calibrated=True).flags == ()
+
+
+def test_a_weak_echo_leaves_the_other_sources_unflagged(rng):
+    snapshots = receive(rng, WAVES, [15, 5], coherent=True) + receive(rng, plane_waves(64, [41]), noise=0)
+
+    assert estimate(snapshots).source_flags == ((Flag.COHERENT_PATHS,), (Flag.COHERENT_PATHS,), ())
+
+
+def test_a_stated_count_raises_no_flag_beside_a_much_weaker_signal(rng):
+    result = estimate(receive(rng, WAVES, [20, 0]), sources=1)
+
+    assert (result.angles_deg, result.flags) == (pytest.approx([-20], abs=0.02), ())
+
+
+def test_a_weak_source_flag_ends_with_the_fault_that_raised_it(rng):
+    tracker, waves = Tracker(16), plane_waves(16, [20])
+    for gains in [1] * 20 + [np.exp(2j * np.pi * rng.random(16))] * 10:
+        tracker.update(receive(rng, waves, gains=gains))
+
+    assert [tracker.update(receive(rng, waves)).flags for _ in range(20)][1:] == [()] * 19
 
 
 @pytest.mark.parametrize("channels", [(17,), (0,), (0, 1, 2, 40, 63)])
@@ -85,8 +136,15 @@ def test_a_full_array_and_a_wrong_count_are_flagged(rng):
     assert Flag.WEAK_SOURCE in too_many.flags
 
 
-def test_sixteen_snapshots_are_few(rng):
-    assert estimate(receive(rng, WAVES, count=16)).flags == (Flag.FEW_SNAPSHOTS,)
+def test_few_snapshots_cast_doubt_only_on_a_source_that_is_far_weaker_than_another(rng):
+    assert estimate(receive(rng, WAVES, count=16)).flags == ()
+    assert estimate(receive(rng, WAVES, [20, 0], count=16)).source_flags == ((), (Flag.FEW_SNAPSHOTS,))
+
+
+def test_one_snapshot_of_equal_paths_cannot_say_which_is_meant(rng):
+    snapshot = 10 * plane_waves(64, np.arange(-50, 51, 10.0)) @ np.exp(2j * np.pi * rng.random((11, 1)))
+
+    assert Flag.FEW_SNAPSHOTS in estimate(snapshot + gaussian(rng, 64, 1), sources=1).source_flags[0]
 
 
 def test_a_fit_that_runs_out_of_steps_says_so(rng):

@@ -20,6 +20,7 @@ def rng():
 def settled(rng):
     tracker = Tracker(64)
     feed(tracker, rng, 200)
+    tracker.restart()  # The windows since the last review have now taught it too.
     return tracker
 
 
@@ -42,10 +43,13 @@ def test_overlapping_windows_count_each_sample_once(rng):
     sliding, adjacent = Tracker(64), Tracker(64)
     for newest, hop in enumerate(hops):
         window = hops[max(newest - 3, 0) : newest + 1]
-        overlapped = sliding.update_covariance(sum(window), 100 * len(window), new_count=100)
-        apart = adjacent.update_covariance(hop, 100)
+        sliding.update_covariance(sum(window), 100 * len(window), new_count=100)
+        adjacent.update_covariance(hop, 100)
 
-    np.testing.assert_allclose(overlapped.coupling_std, apart.coupling_std, rtol=0.1)
+    sliding.restart()
+    adjacent.restart()
+
+    np.testing.assert_allclose(*(each.coupling_diagnostics().coupling_std for each in (sliding, adjacent)), rtol=0.1)
     assert sliding.pooled.snapshots == adjacent.pooled.snapshots == 2400
 
 
@@ -93,6 +97,26 @@ def test_a_jump_is_reported_and_relearned(rng, settled):
     assert settled.coupling_diagnostics().state == CouplingState.SETTLED
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_jump_under_three_sources_leaves_no_false_one(seed):
+    rng, angles_deg, tracker = np.random.default_rng(seed), [-20, 8, 35], Tracker(32)
+    results = [
+        tracker.update(receive(rng, plane_waves(32, angles_deg), 15, 512, TAPS if index < 150 else OTHER_TAPS))
+        for index in range(200)
+    ]
+
+    np.testing.assert_allclose([result.angles_deg for result in results], [angles_deg] * 200, atol=0.05)
+    assert tap_error(results[-1].coupling, OTHER_TAPS) < 0.005
+
+
+def test_the_learned_response_and_matrix_are_the_true_ones(settled):
+    angles_deg = [-50, 0, 33]
+    true, learned = toeplitz(TAPS, 64) @ plane_waves(64, angles_deg), settled.response(angles_deg)
+
+    np.testing.assert_allclose(settled.coupling_matrix(), toeplitz(TAPS, 64), atol=0.02)
+    np.testing.assert_allclose(learned / learned[32], true / true[32], atol=0.05)
+
+
 def test_drift_is_reported_and_followed(rng, settled):
     for index in range(400):
         taps = np.r_[1, TAPS[1:] * np.exp(1e-3j * index)]
@@ -126,7 +150,8 @@ def test_a_refused_window_changes_nothing(rng, settled):
     np.testing.assert_array_equal(settled.pooled.information_mean, before.information_mean)
 
 
-def test_the_coupling_diagnostics_describe_the_true_array(settled):
+def test_the_coupling_diagnostics_describe_the_true_array(rng, settled):
+    feed(settled, rng, 1)
     found, fresh = settled.coupling_diagnostics(), Tracker(64).coupling_diagnostics()
     waves = plane_waves(64, found.gain_angles_deg)
     middle_element_gain = np.abs((toeplitz(TAPS, 64) @ waves)[32])
