@@ -132,14 +132,20 @@ class Geometry:
         if self.shape == Shape.SOLID:
             return np.asarray(np.eye(3)[np.argsort(-np.ptp(self.positions, axis=0), kind="stable")])
         if self.shape == Shape.LINE:
-            along = _aligned(self._principal_axes[0], towards=[(0, -1, 0), (0, 0, 1), (1, 0, 0)])  # Angles grow rightwards.
+            along = _aligned(
+                self._principal_axes[0], towards=[(0, -1, 0), (0, 0, 1), (1, 0, 0)]
+            )  # Angles grow rightwards.
             facing = _unit_across(np.eye(3)[0 if abs(along[0]) < _ALIGNED_COSINE else 1], along)
         else:
             normal = self._principal_axes[2]
             facing = _aligned(normal, towards=np.eye(3)[[2, 0, 1] if abs(normal[2]) > math.sqrt(0.5) else [0, 1, 2]])
             # A lattice runs along x, y or z, or from an element to one of its nearest neighbours.
             offsets = self.positions[np.argsort(self.distances[0])[:_LATTICE_NEIGHBOURS]] - self.positions[0]
-            ways = [way for way in (*np.eye(3), *offsets) if np.linalg.norm(np.cross(way, facing)) > 1e-3 * np.linalg.norm(way)]
+            ways = [
+                way
+                for way in (*np.eye(3), *offsets)
+                if np.linalg.norm(np.cross(way, facing)) > 1e-3 * np.linalg.norm(way)
+            ]
             candidates = [_unit_across(way, facing) for way in ways]
             along = min(candidates, key=lambda u: site_count(self.positions @ np.array([u, np.cross(facing, u)]).T))
         return np.array([along, np.cross(facing, along), facing])
@@ -200,7 +206,10 @@ class Geometry:
             "grating_lobe": [(u, v, math.copysign(math.sqrt(1 - u * u - v * v), w)) for u, v in lobes],
             "far_side": [(u, v, -w)] if self.shape != Shape.SOLID and abs(w) > 1e-9 else [],
         }
-        return {name: [_angles_deg(self._angle_frame @ (each @ self.axes)) for each in others] for name, others in found.items()}
+        return {
+            name: [_angles_deg(self._angle_frame @ (each @ self.axes)) for each in others]
+            for name, others in found.items()
+        }
 
     @functools.cached_property
     def _angle_frame(self) -> Real:
@@ -219,7 +228,7 @@ def _angles_deg(direction: Real) -> tuple[float, float]:
 
 
 def _aligned(axis: Real, towards: ArrayLike) -> Real:
-    """Return the axis, or x, y or z if it is within a survey's error of one, pointing along the first row that it can."""
+    """Return the axis, or x, y or z if it is that to a survey's error, pointing along the first row that it can."""
     nearest = int(np.abs(axis).argmax())
     axis = np.eye(3)[nearest] if abs(axis[nearest]) > _ALIGNED_COSINE else axis
     parts = np.asarray(towards) @ axis

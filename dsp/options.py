@@ -37,6 +37,12 @@ class Options:
     def __post_init__(self) -> None:
         if not 0 < self.spacing < math.inf:
             raise ValueError(f"spacing must be a positive number of wavelengths, got {self.spacing}")
+        if not isinstance(self.geometry, Geometry | None):
+            raise ValueError(
+                f"geometry must be a Geometry, such as Geometry(positions); got {type(self.geometry).__name__}"
+            )
+        if self.geometry is not None and self.spacing not in (0.5, self.geometry.spacing):
+            raise ValueError(f"give a geometry or a spacing, not both; got a spacing of {self.spacing}")
         is_line = self.geometry is None or self.geometry.shape == Shape.LINE
         check_sectors(self.sector_deg, self.elevation_sector_deg, is_line)
         if not 0 <= self.fractional_bandwidth <= MAX_FRACTIONAL_BANDWIDTH:
@@ -91,6 +97,8 @@ def check_sectors(
             raise ValueError("a line of elements measures no elevation, so it takes no elevation_sector_deg")
     else:
         _check_sector(sector_deg, "the sector", 360, "; one that holds the rear may run past 180")
+        if sector_deg is not None and sector_deg[1] - sector_deg[0] > 360:
+            raise ValueError(f"the sector must be at most 360 degrees wide, got {sector_deg}")
         _check_sector(elevation_sector_deg, "the elevation sector", 90)
 
 

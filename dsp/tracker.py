@@ -1,6 +1,7 @@
 """The warm-started estimator for a stream of windows."""
 
 import math
+from numbers import Integral
 from typing import Self
 
 import numpy as np
@@ -53,6 +54,10 @@ class Tracker:
         calibrated: bool = False,
         pooled: PooledCoupling | None = None,
     ) -> None:
+        if not isinstance(elements, Geometry | Integral):
+            raise ValueError(
+                f"elements must be a count or a Geometry, such as Geometry(positions); got {type(elements).__name__}"
+            )
         given, self.elements = (elements, elements.elements) if isinstance(elements, Geometry) else (None, elements)
         self.options = Options(
             spacing,

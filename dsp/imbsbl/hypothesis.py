@@ -82,7 +82,7 @@ class Hypothesis(NamedTuple):
     def peak_power(self) -> float:
         """The scan's peak over the mean of all the noise, its own included, as a source's level is."""
         dimensions = self.window.live - len(self.solution.basis)
-        return self.summary.peak_level * dimensions / (self.summary.peak_level + dimensions - 1)
+        return self.summary.peak_level * dimensions / max(self.summary.peak_level + dimensions - 1, 1)
 
     @property
     def leaves_misfit(self) -> bool:
