@@ -75,7 +75,7 @@ ADVICE: dict[Flag, Advice] = {
         "The stronger is usually the direct path. Move the array away from reflectors.",
     ),
     Flag.GRATING_LOBE: Advice(
-        "Another angle gives the same response, because the elements are half a wavelength or more apart.",
+        "Another direction gives the same response, because the elements are half a wavelength or more apart.",
         "State the sector that the sources are in, narrow enough to hold only one of the angles.",
     ),
     Flag.BLIND_ANGLE: Advice(
@@ -87,7 +87,7 @@ ADVICE: dict[Flag, Advice] = {
         "Ignore this window. If it recurs, shorten the window or check the calibration.",
     ),
     Flag.SOURCE_LIMIT: Advice(
-        "The fit holds as many sources as the array can, or as were asked for, and there may be more.",
+        "The fit holds as many sources as the array can, or it has left out a signal nearly as strong as this one.",
         "Ask for more sources, choose a sub-band with fewer signals, or use more elements.",
     ),
     Flag.WEAK_SOURCE: Advice(
@@ -95,7 +95,7 @@ ADVICE: dict[Flag, Advice] = {
         "Leave the source count open, or lengthen the window.",
     ),
     Flag.FEW_SNAPSHOTS: Advice(
-        "The window has too few independent snapshots to tell a weak source from an error of the array.",
+        "The window has too few independent snapshots to tell this source from an error of the array, or from a rival.",
         "Lengthen the window.",
     ),
     Flag.SMEARED: Advice(
@@ -107,7 +107,7 @@ ADVICE: dict[Flag, Advice] = {
         "Check the cable and clock of each channel named in `excluded_channels`, then run `doastream calibrate`.",
     ),
     Flag.UNCALIBRATED: Advice(
-        "Two or three elements cannot show whether their phases are right, and a wrong phase moves every bearing.",
+        "The array is too small to show that its phases are right, and a wrong phase moves every bearing.",
         "Run `doastream calibrate`, or set `calibrated` to true if the radio has calibrated itself.",
     ),
     Flag.CLIPPING: Advice(

@@ -75,9 +75,13 @@ def may_be_colour(best: Hypothesis) -> list[bool]:
     """Return which sources may be coupled noise, which a short array cannot rule out."""
     faint = [level < tuning.HIGHEST_COLOUR for level in best.sources["level"].tolist()]
     unsure = not (best.setup.is_long or best.setup.options.sources)
-    if any(faint) and unsure and best.has_innovation and _Residual(best).eigenvalue_variance() > 0:
-        return faint
-    return [False] * len(faint)
+    if not (any(faint) and unsure and best.has_innovation):
+        return [False] * len(faint)
+    fading = (
+        sum(faint) >= tuning.FAINT_CROWD and best.summary.least_level < tuning.FADING_STEP * best.summary.peak_level
+    )
+    coloured = fading or best.data.observation.any_colour or _Residual(best).eigenvalue_variance() > 0
+    return [each and coloured for each in faint]
 
 
 def noise_colour(best: Hypothesis) -> Real | None:

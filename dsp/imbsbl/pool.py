@@ -81,7 +81,7 @@ class Pool:
         excess, visits = best.summary.inflation - 1, self._visit(best, lesson)
         trust = share / ((1 + (visits + share) * excess) * (1 + visits * excess))
         # A window pushes out no more than it brings, so neither a poor nor a faint one erodes what is known.
-        brought = trust * solution.information.trace() / (belief.information.trace() + 1e-30)
+        brought = trust * abs(solution.information.trace()) / (abs(belief.information.trace()) + 1e-30)
         kept = math.exp(-min(lesson.windows / tuning.MEMORY_WINDOWS, 2 * brought))
         information = kept * belief.information + trust * solution.information
         information_mean = kept * belief.information_mean + trust * solution.information_mean

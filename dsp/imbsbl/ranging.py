@@ -161,7 +161,7 @@ def _best_coupled_match(best: Hypothesis, index: int, spacing: float) -> tuple[f
     grams, matches = adjoint @ shifted.transpose(0, 2, 1), adjoint @ seen
     taps = np.linalg.solve(grams + 1e-3 * np.eye(lags + 1), matches[..., None])[..., 0]
     cell = int((matches.conj() * taps).real.sum(axis=1).argmax())
-    return cosines.item(cell), curvatures.item(cell), taps[cell, 1:] / (taps[cell, 0] or 1)
+    return cosines.item(cell), curvatures.item(cell), np.asarray(taps[cell, 1:] / (taps[cell, 0] or 1), np.complex128)
 
 
 def _seen(best: Hypothesis, index: int) -> Complex:

@@ -53,7 +53,7 @@ def _fades_into_noise(best: Hypothesis) -> bool:
     if best.setup.options.sources or best.window.live <= tuning.COLOUR_REACH:
         return False
     if 2 * len(best.sources) >= best.window.live:
-        return int((best.sources["level"] < tuning.HIGHEST_COLOUR).sum()) >= 3
+        return int((best.sources["level"] < tuning.HIGHEST_COLOUR).sum()) >= tuning.FAINT_CROWD
     return len(best.sources) > 1 and all(may_be_colour(best))
 
 

@@ -201,7 +201,10 @@ def test_any_stream_gives_finite_results_of_the_shape_asked_for(seed, elements, 
                     allowed = np.isposinf if "range" in name else np.isnan if "elevation" in name else np.isfinite
                     assert (np.isfinite(value) | allowed(value)).all(), name
         low, high = tracker.options.sector
-        assert (np.diff([low - 1e-9, *result.angles_deg, high + 1e-9]) >= 0).all()
+        # Without a stated sector, a curved wavefront can tell a grating lobe from the one nearest broadside.
+        bounded = result.angles_deg[np.isinf(result.range_wavelengths) | bool(sector_deg)]
+        assert ((low - 1e-9 <= bounded) & (bounded <= high + 1e-9)).all()
+        assert (np.diff(result.angles_deg) >= 0).all()
         assert (result.angle_std_deg > 0).all()
         assert result.coupling[0] == 1
         assert asked in (None, len(result.angles_deg)) or len(result.excluded_channels) == elements
