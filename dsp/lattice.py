@@ -47,7 +47,7 @@ def lattice_of(positions: Real, polarisations: Indices, dimensions: int) -> Latt
     sites = np.rint(offsets / steps).astype(np.int64)
     extents = sites.max(axis=0) + 1
     cells = [1 << int(_LEAST_CELLS_PER_BEAM * extent - 1).bit_length() if extent > 1 else 1 for extent in extents[:2]]
-    if cells[0] * cells[1] * extents[2] > _MOST_CELLS:
+    if cells[0] * cells[1] * int(extents[2]) > _MOST_CELLS:
         size = " by ".join(f"{extent:.3g}" for extent in offsets.max(axis=0)[:dimensions])
         raise ValueError(
             f"the array measures {size} wavelengths, which is too large to scan; are its positions in wavelengths?"
