@@ -82,7 +82,8 @@ def write_errors(sources: Table, window: Window, aperture: Aperture, descent: De
         source["curvature_std"] = np.sqrt(source["variances"][2])
 
         stray = (inflation - 1) * fit.split.noise_dimensions * fit.noise / window.snapshots
-        source["misfit"] = stray / (stray + min(claimed_power(fit, k), window.live))
+        held = min(claimed_power(fit, k), max(window.live - fit.split.outside_power, 1e-300))
+        source["misfit"] = stray / (stray + held)
 
 
 @scalar_routine

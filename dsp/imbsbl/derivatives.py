@@ -11,7 +11,7 @@ from doastream.dsp.array import Complex, Complex64, Indices, Real
 from doastream.dsp.compiled import routine
 from doastream.dsp.imbsbl.columns import slopes_of
 from doastream.dsp.imbsbl.likelihood import Fit
-from doastream.dsp.imbsbl.linalg import add_scaled, adjoint, combine, dot, inner, product
+from doastream.dsp.imbsbl.linalg import add_scaled, adjoint, combine, dot, inner, product, squared
 from doastream.dsp.imbsbl.powers import scoring_step, scoring_whitener
 from doastream.dsp.imbsbl.records import Aperture, Freedom, Model, Window
 from doastream.dsp.imbsbl.window import multiply, weigh
@@ -25,6 +25,7 @@ class System(NamedTuple):
     first: Indices  # (sources + 1,): where each source's parameters start, and then the coupling's.
     rates: Real  # As in `Slopes`.
     strengths: Real  # (sources,): the power of each one's posterior mean waveform.
+    waveforms: float  # How many independent ones the sources carry. On two polarisations, each may have two.
     surplus: Real  # (sources,): the residual that follows that waveform. Noise alone gives 1 in each noise dimension.
 
 
@@ -81,12 +82,17 @@ def linearise(window: Window, aperture: Aperture, freedom: Freedom, model: Model
         _add_information_within_span(information, changes, precision, group, snapshots)
 
     strengths, surplus = np.full(sources, 1e-300), np.zeros(sources)
+    waveforms = 0.0
     for k in range(sources):
+        squares = 1e-300
         for column in range(first_column[k], first_column[k] + polarisations):
+            for other in range(first_column[k], first_column[k] + polarisations):
+                squares += squared(posterior[column, other])
             strengths[k] += posterior[column, column].real
             surplus[k] += stray[column]
         surplus[k] *= snapshots / (noise * strengths[k])
-    return System(gradient, information, slopes.first, slopes.rates, strengths, surplus)
+        waveforms += strengths[k] ** 2 / squares
+    return System(gradient, information, slopes.first, slopes.rates, strengths, waveforms, surplus)
 
 
 @routine

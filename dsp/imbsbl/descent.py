@@ -95,7 +95,7 @@ def newton_step(
             fall -= change[p] * system.information[p, q] * change[q] / 2
     for k in range(len(system.surplus)):
         surplus += system.surplus[k]
-    free_dimensions = max(noise_dimensions - fitted / (2 * max(len(system.surplus), 1)), 0.5)
+    free_dimensions = max(noise_dimensions - fitted / (2 * max(system.waveforms, 1.0)), 0.5)
     return Step(change, factor, decrement, max(1 - fall / surplus, 0.0), free_dimensions)
 
 

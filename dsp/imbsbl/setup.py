@@ -149,7 +149,7 @@ def _cells(geometry: Geometry) -> Real:
     if geometry.shape == Shape.SOLID:
         index = np.arange(max(int(4 * np.pi * (_SPHERE_CELLS_PER_BEAM / geometry.beamwidth) ** 2), 200)) + 0.5
         w, turn = 1 - 2 * index / len(index), np.pi * (1 + math.sqrt(5)) * index  # A Fibonacci spiral.
-        cosines = np.sqrt(1 - w**2) * np.array([np.cos(turn), np.sin(turn)])
+        cosines = np.rint(np.sqrt(1 - w**2) * np.array([np.cos(turn), np.sin(turn)]) * per_cosine) / per_cosine
     else:
         reaches = np.minimum(np.ceil(2 * sizes * steps), sizes // 2)[:, 0]
         along = (np.arange(-reach, reach + 1)[:size] for reach, size in zip(reaches, sizes[:, 0], strict=True))

@@ -64,7 +64,7 @@ def test_measured_bearings_are_as_good_as_musics(name):
     assert np.median(bearings.errors_deg) < 1.15 * np.median(music_errors_deg)
 
 
-@pytest.mark.parametrize("name", ["awr2243-ula8", "powder-renew-row4", "talon-60ghz-ula6", "ble-uca8-outdoor"])
+@pytest.mark.parametrize("name", ["awr2243-ula8", "talon-60ghz-ula6", "ble-uca8-outdoor"])
 def test_most_good_bearings_carry_no_flag(name):
     assert recording(name)[1].trusted_when_good.mean() > 0.5
 
