@@ -1,7 +1,7 @@
 """Each channel's gain and phase, from references whose true response is known but for the coupling.
 
 A reference k is heard as v_k = α_k G C a_k, with G the diagonal of the channels' gains and α_k any complex number.
-Away from the array's ends, C only scales a_k, so the gains rest on all the elements and the coupling on the outer ones.
+On two polarisations a_k has two columns and α_k is a pair, because the reference's polarisation is unknown.
 """
 
 import math
@@ -14,7 +14,12 @@ from scipy.linalg import eigh
 from scipy.optimize import least_squares
 
 from doastream.dsp.array import Complex, Real
+from doastream.dsp.coupling import CouplingModel
+from doastream.dsp.geometry import Geometry
+from doastream.dsp.imbsbl import tuning
 from doastream.dsp.options import most_taps
+from doastream.dsp.results import CouplingKind
+from doastream.dsp.slopes import coupling_slopes, model_of
 
 MAX_ERROR = 0.2  # Of a reference's response, relative: about 8° of phase on each channel.
 MAX_SECOND_SIGNAL = 0.1  # Its power over the reference's.
@@ -23,9 +28,10 @@ DEAD_BELOW = 0.1  # A channel's amplitude over the median's.
 _MODEL_ERROR = 0.003  # No array follows the model better, so no reference counts for more however strong it is.
 _LEAST_JITTER = 0.02  # Of a channel's power: 8° RMS.
 _LEAST_NOISE = 1e-9
-_USUAL_TAPS = 5
 _RANDOM_STARTS = 4
 _SWEEPS = 8
+_NUDGE = 1e-6
+_BALANCE_STD = 1.0  # Of the log of one polarisation's gain over the other's, before the coupling shows it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +47,12 @@ class Reference:
 class ChannelFit:
     gains: Complex  # (elements,), with a median size of 1. Exactly 1 on a dead channel.
     dead: NDArray[np.bool_]
-    coupling: Complex  # (taps,)
+    coupling: Complex  # 1, then the model's coefficients. Those of the banded model are its further taps.
     coupling_std: Real
     residual: float  # The share of the references' power that the fit leaves out.
     expected_residual: float  # What noise alone would leave.
     channel_residuals: Real  # (elements,): each channel's misfit, over the mean channel's power.
+    model: CouplingKind = CouplingKind.BANDED
 
 
 def hear(scatter: NDArray[np.complexfloating], count: float) -> Reference:
@@ -95,38 +102,70 @@ def _error(snr: float, elements: int, count: float) -> float:
     return math.sqrt((1 + 1 / (elements * snr)) / (snr * count))
 
 
-def fit_channels(references: Sequence[Reference], uncoupled: Complex, taps: int | None = None) -> ChannelFit:
+def fit_channels(
+    references: Sequence[Reference], uncoupled: Complex, taps: int | None = None, *, geometry: Geometry | None = None
+) -> ChannelFit:
     """Fit the gains and the coupling together.
 
     Args:
-        uncoupled: a_k for each reference, shape (elements, references). Ones for an injected signal.
-        taps: The coupling's length, so 1 means none. By default, chosen by the Bayesian information criterion.
+        uncoupled: a_k for each reference, as `Geometry.steering` gives them. Ones for an injected signal.
+        taps: The banded coupling's length, so 1 means none. By default, the Bayesian information criterion chooses
+            the model and its size.
+        geometry: Without it, the array is a uniform line and its coupling is banded.
     """
     problem = _Problem(references, uncoupled)
-    most = most_taps(len(uncoupled)) if len(references) > 1 else 1
-    rng = np.random.default_rng(0)
-    best = shorter = problem.descend(np.zeros(0))
-    for length in range(2, min(taps or most, most) + 1):
-        starts = [np.r_[shorter.parameters, 0, 0], *rng.normal(0, 0.2, (_RANDOM_STARTS, 2 * length - 2))]
-        shorter = min(map(problem.descend, starts), key=lambda fit: fit.cost)
-        if taps or problem.criterion(shorter) < problem.criterion(best):
-            best = shorter
-        elif length > max(_USUAL_TAPS, len(best.parameters) // 2 + 2):
-            break
+    best = problem.uncoupled_fit()
+    if len(references) > 1 and (geometry is None or geometry.spacing is not None):
+        best = _best_banded(problem, model_of(geometry or Geometry.line(len(uncoupled)), "banded"), best, taps)
+    if geometry and taps is None:
+        best = _best_impedance(problem, model_of(geometry, "impedance"), best)
 
-    gains, misfit = problem.gains_and_misfit(best.parameters)
-    gains /= np.median(np.abs(gains[problem.live])) * np.exp(1j * np.angle(gains[problem.live][0]))
-    variances = np.diag(np.linalg.pinv(best.information)) * best.cost / max(problem.freedom, 1)
+    gains = (
+        best.gains / np.median(np.abs(best.gains[problem.live])) / np.exp(1j * np.angle(best.gains[problem.live][0]))
+    )
+    variances = np.diag(np.linalg.pinv(best.information))[: 2 * len(best.coefficients)]
+    variances = variances * (best.cost / max(problem.freedom, 1))
     power = float(np.sum(np.abs(problem.heard) ** 2))
     return ChannelFit(
         gains=np.where(problem.live, gains, 1),
         dead=~problem.live,
-        coupling=np.r_[1, best.parameters.view(np.complex128)],
+        coupling=np.r_[1, best.coefficients],
         coupling_std=np.r_[0, np.sqrt(variances[::2] + variances[1::2])],
         residual=best.cost / power,
         expected_residual=problem.freedom / 2 / power,
-        channel_residuals=np.sum(np.abs(misfit) ** 2, axis=1) * len(gains) / power,
+        channel_residuals=np.sum(np.abs(best.misfit) ** 2, axis=1) * len(gains) / power,
+        model=best.kind,
     )
+
+
+def coupling_of(geometry: Geometry, model: CouplingKind | str, coupling: Complex) -> Complex:
+    """Return C for a `ChannelFit`'s model and coupling."""
+    return model_of(geometry, model).matrix(np.asarray(coupling[1:], np.complex128))
+
+
+def _best_banded(problem: "_Problem", model: CouplingModel, best: "_Descent", taps: int | None) -> "_Descent":
+    rng, shorter, most = np.random.default_rng(0), best, most_taps(model.geometry.elements)
+    for length in range(2, min(taps or most, most) + 1):
+        random = rng.normal(0, 0.2, (_RANDOM_STARTS, 2 * length - 2)).view(np.complex128)
+        starts = [np.r_[shorter.coefficients, 0], *random]
+        shorter = min((problem.descend(model, start) for start in starts), key=lambda fit: fit.cost)
+        if taps or problem.criterion(shorter) < problem.criterion(best):
+            best = shorter
+        elif length > max(tuning.USUAL_TAPS, len(best.coefficients) + 2):
+            break
+    return best
+
+
+def _best_impedance(problem: "_Problem", model: CouplingModel, best: "_Descent") -> "_Descent":
+    """Coefficients that explain little have taken up errors of another kind, and would turn bearings."""
+    start = np.zeros(len(model.prior_std), np.complex128)
+    if problem.freedom < 4 * len(start):  # Two measurements for each real unknown.
+        return best
+    # The sign of the balance is free, so one of these two starts is within 45° of it.
+    balances = [0j, 0.5j * np.pi][: model.geometry.polarisation_count]
+    rival = min((problem.descend(model, start, balance) for balance in balances), key=lambda fit: fit.cost)
+    explains = tuning.EXPLAINED_FACTOR * rival.cost < problem.uncoupled_fit().cost
+    return rival if explains and problem.criterion(rival) < problem.criterion(best) else best
 
 
 def weights_of(references: Sequence[Reference]) -> Real:
@@ -144,13 +183,19 @@ def refit_phases(reference: Reference, expected: Complex) -> tuple[Real, float]:
 
 @dataclass(frozen=True, eq=False)
 class _Descent:
-    parameters: Real  # The real and imaginary parts of taps 1, 2, ... in turn.
-    cost: float
-    information: Real
+    kind: CouplingKind
+    coefficients: Complex
+    gains: Complex
+    misfit: Complex  # (elements, references), over the noise.
+    information: Real  # Of the real and imaginary parts of each coefficient in turn, and then of any balance.
+
+    @property
+    def cost(self) -> float:
+        return float(np.sum(np.abs(self.misfit) ** 2))
 
 
 class _Problem:
-    """Least squares in the taps alone: for any taps, the best gains and α follow from a few linear sweeps."""
+    """Least squares in the coupling alone: for any coupling, the best gains and α follow from a few linear sweeps."""
 
     def __init__(self, references: Sequence[Reference], uncoupled: Complex) -> None:
         responses = np.column_stack([reference.response for reference in references])
@@ -158,32 +203,74 @@ class _Problem:
         self.live = sizes > DEAD_BELOW * np.median(sizes)
         errors = np.hypot([reference.error for reference in references], _MODEL_ERROR)
         self.heard = responses / errors * self.live[:, None]
-        self.freedom = 2 * (int(self.live.sum()) - 1) * (len(references) - 1)
-        self._uncoupled, self._clearest = uncoupled, int(errors.argmin())
+        self._uncoupled, self._clearest = (
+            np.asarray(uncoupled, np.complex128).reshape(*responses.shape, -1),
+            int(errors.argmin()),
+        )
+        self._ports: int = self._uncoupled.shape[2]
+        self.freedom: int = 2 * (int(self.live.sum()) - self._ports) * (len(references) - 1)
+        if self._ports == 2:
+            levels = np.array([np.linalg.norm(responses[own], axis=0) for own in self._uncoupled[:, 0].T != 0])
+            self._clearest = int((levels.min(axis=0) / errors).argmax())
+            if levels[:, self._clearest].min() < DEAD_BELOW * levels[:, self._clearest].max():
+                raise ValueError("no reference reaches both polarisations; turn the source's antenna by 45°")
 
-    def gains_and_misfit(self, parameters: Real) -> tuple[Complex, Complex]:
-        coupled = self._uncoupled.copy()
-        for lag, tap in enumerate(parameters[::2] + 1j * parameters[1::2], start=1):
-            coupled[lag:] += tap * self._uncoupled[:-lag]
-            coupled[:-lag] += tap * self._uncoupled[lag:]
-        matched, powers = self.heard * coupled.conj(), np.abs(coupled) ** 2
-        gains = matched[:, self._clearest]
-        for _ in range(_SWEEPS):
-            amplitudes = gains.conj() @ matched / (np.abs(gains) ** 2 @ powers)
-            gains = matched @ amplitudes.conj() / (powers @ np.abs(amplitudes) ** 2)
-        return gains, self.heard - gains[:, None] * coupled * amplitudes
+    def uncoupled_fit(self) -> _Descent:
+        none = np.zeros(0, np.complex128)
+        return _Descent(CouplingKind.BANDED, none, *self._gains_and_misfit(self._uncoupled, 0), np.zeros((0, 0)))
 
-    def descend(self, start: Real) -> _Descent:
-        def misfit(parameters: Real) -> Real:
-            return self.gains_and_misfit(parameters)[1].ravel().view(np.float64)
+    def descend(self, model: CouplingModel, start: Complex, balance: complex = 0) -> _Descent:
+        """Fit the coefficients and, on two polarisations, the log of the second's gain over the first's.
 
-        if not len(start):
-            return _Descent(start, float(np.sum(misfit(start) ** 2)), np.zeros((0, 0)))
-        found = least_squares(misfit, start, method="lm", x_scale=1.0, ftol=1e-6, max_nfev=30 * len(start))
-        return _Descent(found.x, 2 * found.cost, found.jac.T @ found.jac)
+        Only the coupling between the two shows that balance, and too faintly for the sweeps to find it.
+        """
+        count, first = len(start), np.r_[start, [balance] * (self._ports - 1)].astype(np.complex128)
+        # The impedance model's coefficients are nearly dependent, so they need their prior.
+        precisions = 1 / np.r_[model.prior_std[:count], _BALANCE_STD][: len(first)] * model.inverted
+        weights = np.repeat(precisions, 2)
+
+        def fitted(parameters: Real) -> tuple[Complex, Complex, complex]:
+            values = np.array(parameters).view(np.complex128)
+            matrix = model.matrix(values[:count])
+            return matrix, np.tensordot(matrix, self._uncoupled, 1), values[count:].sum()
+
+        def misfit(coupled: Complex, balance: complex) -> Real:
+            return self._gains_and_misfit(coupled, balance)[1].ravel().view(np.float64)
+
+        def residuals(parameters: Real) -> Real:
+            return np.concatenate([misfit(*fitted(parameters)[1:]), weights * (parameters - first.view(np.float64))])
+
+        def jacobian(parameters: Real) -> Real:
+            matrix, coupled, balance = fitted(parameters)  # One inverse serves every parameter.
+            steps = [(slope, 0) for slope in coupling_slopes(model, count, matrix, self._uncoupled)]
+            moved = [
+                misfit(coupled + nudge * slope, balance + nudge * shift)
+                for slope, shift in [*steps, (0 * coupled, 1)][: len(first)]
+                for nudge in (_NUDGE, 1j * _NUDGE)
+            ]
+            return np.vstack([(moved - misfit(coupled, balance)).T / _NUDGE, np.diag(weights)])
+
+        found = least_squares(
+            residuals, first.view(np.float64), jacobian, method="lm", x_scale=1.0, ftol=1e-6, max_nfev=50
+        )
+        gains, left = self._gains_and_misfit(*fitted(found.x)[1:])
+        return _Descent(model.kind, np.array(found.x).view(np.complex128)[:count], gains, left, found.jac.T @ found.jac)
 
     def criterion(self, fit: _Descent) -> float:
         """The misfit's level is not trusted to be the noise's, but is never taken to be much less."""
-        return self.freedom * math.log(max(fit.cost, 1e-3 * self.freedom)) + len(fit.parameters) * math.log(
+        return self.freedom * math.log(max(fit.cost, 1e-3 * self.freedom)) + len(fit.information) * math.log(
             self.freedom
         )
+
+    def _gains_and_misfit(self, coupled: Complex, balance: complex) -> tuple[Complex, Complex]:
+        # The sweeps start as if the clearest reference reached both polarisations alike, but for the balance.
+        modelled = coupled[:, self._clearest] @ np.array([1, np.exp(-balance)])[: self._ports]
+        gains = self.heard[:, self._clearest] * modelled.conj()
+        matched = (self.heard[:, :, None] * coupled.conj()).reshape(len(coupled), -1)
+        products = (coupled.conj()[:, :, :, None] * coupled[:, :, None]).reshape(len(coupled), -1)
+        for _ in range(_SWEEPS):
+            grams = (np.abs(gains) ** 2 @ products).reshape(-1, self._ports, self._ports)
+            amplitudes = np.linalg.solve(grams, (gains.conj() @ matched).reshape(-1, self._ports, 1))
+            powers = products @ (amplitudes.conj() * amplitudes.mT).ravel()
+            gains = matched @ amplitudes.conj().ravel() / powers.real
+        return gains, self.heard - gains[:, None] * np.sum(coupled * amplitudes[:, :, 0], axis=2)

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from scipy.linalg import toeplitz
 
-from doastream.dsp.calibration import fit_channels, hear, refit_phases
+from doastream.dsp.calibration import coupling_of, fit_channels, hear, refit_phases
+from doastream.dsp.geometry import Geometry
 from doastream.dsp.simulation import paper_coupling
+from doastream.dsp.simulation.dipoles import dipole_coupling
 
 ANGLES_DEG = [-50, -25, 0, 20, 45]
 
@@ -69,3 +71,34 @@ def test_a_poor_reference_is_refused(levels, words):
     snapshots = waves(16, [10, -30]) * levels @ gaussian(rng, 2, 2000) + gaussian(rng, 16, 2000)
     with pytest.raises(ValueError, match=words):
         hear(snapshots @ snapshots.conj().T, 2000)
+
+
+@pytest.mark.parametrize("coupled", [False, True])
+@pytest.mark.parametrize(
+    "geometry",
+    [Geometry.line(8), Geometry.circle(5, 0.34), Geometry.panel(4, 4), Geometry.panel(2, 4, (0.5, 0.7), 2)],
+    ids=str,
+)
+def test_any_array_of_dipoles_is_calibrated_for_directions_that_no_reference_had(geometry, coupled):
+    rng, elements = np.random.default_rng(0), geometry.elements
+    true = random_gains(rng, elements)[:, None] * (dipole_coupling(geometry) if coupled else np.eye(elements))
+    elevations_deg = 0 if geometry.spacing else rng.uniform(0, 30, 8)
+    uncoupled = geometry.steering(np.linspace(-55, 50, 8), elevations_deg)
+    arriving = np.sum(
+        uncoupled.reshape(elements, 8, -1) * np.exp(2j * rng.random((8, geometry.polarisation_count))), axis=2
+    )
+
+    fit = fit_channels([heard(rng, column) for column in (true @ arriving).T], uncoupled, geometry=geometry)
+
+    assert (fit.model == "impedance", len(fit.coupling) > 1) == (coupled, coupled)
+    unseen = geometry.steering(13.0, 0 if geometry.spacing else 17).reshape(elements, -1)
+    learned = fit.gains[:, None] * coupling_of(geometry, fit.model, fit.coupling) @ unseen
+    left = true @ unseen - learned @ np.linalg.pinv(learned) @ true @ unseen
+    assert np.linalg.norm(left) < 0.02 * np.linalg.norm(true @ unseen)
+
+
+def test_references_that_reach_one_polarisation_are_refused():
+    rng, geometry = np.random.default_rng(0), Geometry.panel(2, 2, polarisations=2)
+    uncoupled = geometry.steering([-20, 30])
+    with pytest.raises(ValueError, match="both polarisations"):
+        fit_channels([heard(rng, column) for column in uncoupled[:, :, 0].T], uncoupled, geometry=geometry)
