@@ -56,7 +56,7 @@ def estimate(
     if method != "imbsbl":
         from doastream.dsp.methods import estimate_with
 
-        options = options.of_uniform_line(elements, method)
+        options.check_against(elements)
         exact = checked_finite(checked_snapshots(snapshots, elements), "snapshots")
         return estimate_with(method, exact @ exact.conj().T / count, count, options)
 

@@ -207,7 +207,7 @@ class Geometry:
             "far_side": [(u, v, -w)] if self.shape != Shape.SOLID and abs(w) > 1e-9 else [],
         }
         return {
-            name: [_angles_deg(self._angle_frame @ (each @ self.axes)) for each in others]
+            name: [angles_deg_of(self._angle_frame @ (each @ self.axes)) for each in others]
             for name, others in found.items()
         }
 
@@ -222,7 +222,8 @@ class Geometry:
         return np.asarray(np.linalg.eigh(self.positions.T @ self.positions)[1].T[::-1])
 
 
-def _angles_deg(direction: Real) -> tuple[float, float]:
+def angles_deg_of(direction: Real) -> tuple[float, float]:
+    """Return the azimuth and elevation of a vector."""
     x, y, z = direction.tolist()
     return math.degrees(math.atan2(-y, x)), math.degrees(math.atan2(z, math.hypot(x, y)))
 

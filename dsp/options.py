@@ -80,12 +80,18 @@ class Options:
                 raise ValueError(f"{name} must be a whole number from 1 to {most} on {elements} elements, got {asked}")
         return geometry
 
-    def of_uniform_line(self, elements: int, method: str) -> "Options":
-        """Return the same options without a geometry, for a method that knows only the paper's array."""
-        geometry = self.check_against(elements)
+    def holds(self, angle_deg: float, elevation_deg: float = 0.0) -> bool:
+        """Return whether a direction lies in both sectors."""
+        (low, high), (lowest, highest) = self.sector, self.elevation_sector_deg or (-90, 90)
+        return bool((angle_deg - low) % 360 <= high - low and lowest <= elevation_deg <= highest)
+
+    def of_uniform_line(self) -> "Options | None":
+        """Return the same options with a spacing in place of the geometry, or None unless it is the paper's array."""
+        if (geometry := self.geometry) is None:
+            return self
         if geometry.spacing is None or geometry.positions[0] @ geometry.axes[0] < 0:
-            raise ValueError(f"the method {method} needs a uniform line with element 0 on the right, got {geometry}")
-        return replace(self, spacing=geometry.spacing, geometry=None) if self.geometry else self
+            return None
+        return replace(self, spacing=geometry.spacing, geometry=None)
 
 
 def check_sectors(

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import starmap, zip_longest
 from typing import NamedTuple
 
 from doastream.dsp.geometry import Geometry, Shape
@@ -33,8 +32,7 @@ class Measurement(NamedTuple):
 
 def measurements(found: Estimate) -> list[Measurement]:
     columns = found.angles_deg, found.angle_std_deg, found.snr_db, found.elevations_deg, found.elevation_std_deg
-    # A method that knows only lines gives no elevations.
-    return list(starmap(Measurement, zip_longest(*[column.tolist() for column in columns], fillvalue=math.nan)))
+    return list(map(Measurement, *[column.tolist() for column in columns]))
 
 
 @dataclass(slots=True, eq=False)
@@ -109,21 +107,18 @@ class Tracks:
     """The tracks of one stream.
 
     Args:
-        geometry: The array, or the beamwidth of a line in degrees. It may be replaced later.
+        geometry: The array. `use` replaces it.
         hold_s: How long a track that is not measured keeps its id.
         gate_deg: How far from where a track was, or is expected, a measurement may lie.
     """
 
-    def __init__(self, geometry: Geometry | float, hold_s: float, gate_deg: float) -> None:
+    def __init__(self, geometry: Geometry, hold_s: float, gate_deg: float) -> None:
         self.hold_s, self.gate_deg = hold_s, gate_deg
         self.held: list[Track] = []  # Oldest first.
         self.time_s = 0.0
         self._last_id = 0
         self._is_line = True
-        if isinstance(geometry, Geometry):
-            self.use(geometry)
-        else:
-            self.beamwidth_deg = geometry
+        self.use(geometry)
 
     def use(self, geometry: Geometry) -> None:
         """Go on with another array. A cone angle is no azimuth, so tracks end if only one of the two is a line."""

@@ -14,7 +14,7 @@ class Problem:
     noise_power: float  # From the small eigenvalues of R.
     sources: int  # How many to look for.
     taps: int  # For the methods that learn the coupling. Counts c[0].
-    spacing: float
+    spacing: float  # This and all that follows describe a uniform line. A scan of any other array uses none of it.
     field_deg: tuple[float, float]  # The angles to search. No two inside it share a response.
     grid_step_deg: float
 
@@ -70,3 +70,4 @@ class Fit:
     spread: Spread | None = None
     iterations: int = 0
     converged: bool = True
+    elevations_deg: Real | None = None

@@ -1,4 +1,6 @@
-"""MUSIC, root-MUSIC and ESPRIT. None of them models coupling."""
+"""The beam scan, MUSIC, root-MUSIC and ESPRIT. None of them models coupling."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -7,7 +9,7 @@ from doastream.dsp.methods.evidence import along
 from doastream.dsp.methods.peaks import highest_peaks, summit_deg
 from doastream.dsp.methods.problem import Fit, Problem
 
-MUSIC_FINER = 5
+SCAN_FINER = 5
 
 
 def music(problem: Problem) -> Fit:
@@ -17,7 +19,16 @@ def music(problem: Problem) -> Fit:
     def height(angles_deg: Real) -> Real:
         return 1 / np.maximum(along(projector, problem.responses(angles_deg)), 1e-12)
 
-    grid_deg = problem.grid_deg(MUSIC_FINER)
+    return _summits(problem, height)
+
+
+def beam_scan(problem: Problem) -> Fit:
+    """Scan the conventional beam's power, aᴴ R a, and climb each peak likewise."""
+    return _summits(problem, lambda angles_deg: along(problem.covariance, problem.responses(angles_deg)))
+
+
+def _summits(problem: Problem, height: Callable[[Real], Real]) -> Fit:
+    grid_deg = problem.grid_deg(SCAN_FINER)
     spectrum = height(grid_deg)
     angles_deg = [summit_deg(problem, grid_deg, peak, height) for peak in highest_peaks(problem, spectrum)]
     return Fit(np.array(angles_deg), grid_deg, spectrum)
@@ -40,17 +51,17 @@ def root_music(problem: Problem) -> Fit:
 
 def esprit(problem: Problem) -> Fit:
     """Total-least-squares ESPRIT on the two subarrays that are one element apart."""
-    signal = _signal_subspace(problem)
+    signal = signal_subspace(problem)
     pair = np.hstack([signal[:-1], signal[1:]])
     least = np.linalg.eigh(pair.conj().T @ pair)[1][:, : problem.sources]
     rotation = -least[: problem.sources] @ np.linalg.pinv(least[problem.sources :])
     return Fit(problem.angles_deg_of(np.asarray(np.linalg.eigvals(rotation), np.complex128)))
 
 
-def _signal_subspace(problem: Problem) -> Complex:
+def signal_subspace(problem: Problem) -> Complex:
     return np.asarray(np.linalg.eigh(problem.covariance)[1][:, -problem.sources :])
 
 
 def _noise_projector(problem: Problem) -> Complex:
-    signal = _signal_subspace(problem)
+    signal = signal_subspace(problem)
     return np.eye(problem.elements) - signal @ signal.conj().T

@@ -105,7 +105,7 @@ def test_the_subspace_methods_agree_with_doa_py():
         np.testing.assert_allclose(run(method, snapshots, sources=2).angles_deg, reference(*theirs), atol=1e-8)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"beam-scan"}))  # A plain beam has sidelobes.
 @pytest.mark.parametrize("sources", [None, 1])
 def test_a_strong_source_outside_the_sector_is_neither_reported_nor_felt(method, sources):
     result = run(method, receive(steering(8, ANGLES_DEG), snr_db=[20, 10]), sector_deg=(0, 60), sources=sources, taps=1)
@@ -139,7 +139,8 @@ def test_the_smallest_inputs_and_endfire_give_one_finite_answer(method, elements
     assert abs(steering(elements, result.angles_deg)[:, 0].conj() @ steering(elements, angle_deg)) > 0.98 * elements
     assert len(result.angles_deg) == 1
     assert np.isfinite(np.r_[result.angle_std_deg, result.snr_db, result.coupling, result.coupling_std]).all()
-    assert (Flag.FEW_SNAPSHOTS in result.flags) == (count == 1)
+    assert (Flag.UNCALIBRATED in result.flags) == (elements == 2)
+    assert (Flag.GRATING_LOBE in result.flags) or angle_deg < 90
 
 
 @pytest.mark.parametrize(("elements", "count"), [(4, 1000), (16, 16), (64, 8)])
