@@ -18,6 +18,7 @@ from doastream.clients.evaluate.study import REAL_TIME, Panel
 from doastream.clients.evaluate.summary import Results, Row
 from doastream.clients.evaluate.trial import SPECTRUM_FLOOR_DB
 from doastream.dsp.methods import METHODS
+from doastream.dsp.options import Options
 
 PANEL_INCHES = (4.4, 3.5)
 PALETTE_COLOURS = 128
@@ -118,8 +119,9 @@ def _draw_spectra(axes: Axes, panel: Panel, row: Row) -> None:
             axes.vlines(outcome.found_deg, SPECTRUM_FLOOR_DB, 0, color=colour, alpha=alpha)
     angles_deg = case.conditions.source_angles_deg
     axes.plot(angles_deg, [3] * len(angles_deg), "kv", markersize=4)
-    axes.set(xlim=(-90, 90), ylim=(SPECTRUM_FLOOR_DB, 6), xlabel="Angle (degrees)", ylabel="Level (dB)")
-    axes.set_xticks(range(-90, 91, 30))
+    edge_deg = 180 if Options(geometry=case.conditions.geometry).sector[1] > 90 else 90
+    axes.set(xlim=(-edge_deg, edge_deg), ylim=(SPECTRUM_FLOOR_DB, 6), xlabel="Angle (degrees)", ylabel="Level (dB)")
+    axes.set_xticks(range(-edge_deg, edge_deg + 1, edge_deg // 3))
     axes.set_title(
         f"{', '.join(filter(None, [case.method.label, panel.title]))} ({summary.trials} trials)\n"
         f"RMSE {summary.rmse_deg or math.nan:.3f}°, bound {summary.bound_deg:.3f}°, {summary.missed_sources} missed",

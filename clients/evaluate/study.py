@@ -1,16 +1,20 @@
 """A study as its TOML file describes it, and the cases that it asks for."""
 
-from collections.abc import Iterator
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal, NamedTuple, Self, cast
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from doastream.dsp.array import MAX_ELEMENTS, MIN_ELEMENTS
+from doastream.dsp.description import ShortForm
+from doastream.dsp.geometry import Geometry
 from doastream.dsp.methods import check_method
 from doastream.dsp.options import Options
+from doastream.dsp.simulation import Coupling, Scene, Source
 
 REAL_TIME = "imbsbl"
 MAX_TRIALS = 100_000
+USUAL_ELEMENTS = 16
 
 Trials = Annotated[int, Field(ge=1, le=MAX_TRIALS)]
 OneSetting = Annotated[dict[str, Annotated[list[float], Field(min_length=1, max_length=50)]], Field(max_length=1)]
@@ -29,8 +33,13 @@ class Table(BaseModel):
 class Conditions(Table):
     """The array and the sources of a trial. The defaults are those of the paper's section 4.2."""
 
-    elements: int = Field(16, ge=MIN_ELEMENTS, le=MAX_ELEMENTS)
-    spacing: float = Field(0.5, gt=0)
+    elements: int | None = Field(None, ge=MIN_ELEMENTS, le=MAX_ELEMENTS)  # None: a panel's or the positions' count.
+    spacing: float | tuple[float, float] = 0.5
+    array: str | None = None
+    positions_wavelengths: tuple[tuple[float, float, float], ...] | None = None
+    polarisations: tuple[int, ...] | None = None
+    elevations_deg: tuple[float, ...] = (0.0,)  # One for all the sources, or one for each.
+    coupling_model: Literal["banded", "dipoles"] | None = None  # None: as in a scene.
     angles_deg: tuple[float, ...] = Field((-11.3, 3.7), min_length=1)
     separation_deg: float | None = Field(None, gt=0)  # Puts each later source this far past the one before.
     jitter_deg: float = Field(0.0, ge=0)  # Each trial shifts all sources by up to this much.
@@ -46,14 +55,49 @@ class Conditions(Table):
             return sorted(self.angles_deg)
         return [self.angles_deg[0] + index * self.separation_deg for index in range(len(self.angles_deg))]
 
+    @property
+    def source_elevations_deg(self) -> list[float]:
+        """In the order of `source_angles_deg`."""
+        each = self.elevations_deg * len(self.angles_deg) if len(self.elevations_deg) == 1 else self.elevations_deg
+        pairs = list(zip(self.angles_deg, each, strict=True))
+        return [elevation_deg for _, elevation_deg in (pairs if self.separation_deg else sorted(pairs))]
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.scene().geometry
+
+    def scene(self, sources: Sequence[Source] = (), seed: int = 0) -> Scene:
+        return Scene(
+            tuple(sources),
+            cast(int, self.elements),
+            self.spacing,
+            coupling=Coupling(self.coupling_db, model=self.coupling_model) if self.coupled else Coupling(model="none"),
+            seed=seed,
+            array=self.array,
+            positions_wavelengths=self.positions_wavelengths,
+            polarisations=self.polarisations,
+        )
+
+    @model_validator(mode="before")
+    @classmethod
+    def with_usual_size(cls, given: dict[str, Any]) -> dict[str, Any]:
+        sized = given.get("positions_wavelengths") or ShortForm.parse(str(given.get("array") or "line")).columns
+        return given if sized else {"elements": USUAL_ELEMENTS} | given
+
     @model_validator(mode="after")
     def sources_can_be_told_apart(self) -> Self:
-        angles_deg = self.source_angles_deg
-        options = Options(self.spacing, sources=len(angles_deg))
-        options.check_against(self.elements)
+        angles_deg, geometry = self.source_angles_deg, self.geometry
+        if len(self.elevations_deg) not in (1, len(angles_deg)):
+            raise ValueError(f"give one elevation, or one for each of the {len(angles_deg)} angles")
+        options = Options(sources=len(angles_deg), geometry=geometry)
+        options.check_against(geometry.elements)
+        places_deg = set(zip(angles_deg, self.source_elevations_deg, strict=True))
         edge_deg = options.sector[1] - self.jitter_deg
-        if len(set(angles_deg)) < len(angles_deg) or max(map(abs, angles_deg)) >= edge_deg:
+        if len(places_deg) < len(angles_deg) or max(map(abs, angles_deg)) >= edge_deg:
             raise ValueError(f"the sources must differ and lie inside ±{edge_deg:g} degrees, got {angles_deg}")
+        self.scene([Source(angle_deg, elevation_deg=elevation_deg) for angle_deg, elevation_deg in places_deg])
+        if geometry.is_level and len(set(angles_deg)) < len(angles_deg):
+            raise ValueError(f"a level array is judged by azimuth, so the angles must differ, got {angles_deg}")
         return self
 
 
@@ -129,7 +173,10 @@ class Study(Table):
             for method in panel.methods or self.methods:
                 for step in _choices(panel.sweep):
                     conditions = Conditions.model_validate(self.scene | panel.scene | curve | step)
-                    Options(conditions.spacing, taps=method.taps).check_against(conditions.elements)
+                    geometry = conditions.geometry
+                    Options(taps=method.taps, geometry=geometry).check_against(geometry.elements)
+                    if method.name != REAL_TIME:
+                        check_method(method.name, geometry)
                     yield Point(
                         Case(conditions=conditions, method=method, seed=self.seed, keeps_spectrum=not panel.sweep),
                         method.trials or self.trials,

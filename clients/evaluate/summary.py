@@ -10,7 +10,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from doastream.clients.evaluate.study import Conditions, Panel, Point
-from doastream.clients.evaluate.trial import Outcome
+from doastream.clients.evaluate.trial import Outcome, in_two_angles
+from doastream.dsp.array import Real
+from doastream.dsp.geometry import Geometry, direction_of
 
 
 @dataclass(frozen=True)
@@ -41,14 +43,16 @@ Results = list[tuple[Panel, list[Row]]]
 
 def summarise(conditions: Conditions, outcomes: Sequence[Outcome]) -> Summary:
     errors_deg: list[float] = []
-    sidelobes_db, hits = [], 0
+    sidelobes_db, hits, geometry = [], 0, conditions.geometry
+    elevations_deg = conditions.source_elevations_deg if in_two_angles(geometry) else 0.0
     for outcome in outcomes:
-        gate_deg = _gate_deg(conditions, outcome.true_deg)
-        distance_deg = np.abs(np.subtract.outer(outcome.true_deg, outcome.found_deg))
+        true = direction_of(outcome.true_deg, elevations_deg)
+        gate_deg = _gate_deg(geometry, true)
+        distance_deg = _apart_deg(true, direction_of(outcome.found_deg, outcome.found_elevations_deg or 0.0))
         paired_deg = distance_deg[linear_sum_assignment(distance_deg**2)]
         errors_deg += list(paired_deg)
         hits += int(np.sum((distance_deg <= gate_deg).any(axis=1)))
-        away = (np.abs(np.subtract.outer(outcome.true_deg, outcome.spectrum_deg)) > gate_deg).all(axis=0)
+        away = (_apart_deg(direction_of(outcome.true_deg), direction_of(outcome.spectrum_deg)) > gate_deg).all(axis=0)
         if away.any():
             sidelobes_db.append(np.array(outcome.spectrum_db)[away].max())
     answered = [outcome for outcome in outcomes if not outcome.error]
@@ -67,10 +71,16 @@ def summarise(conditions: Conditions, outcomes: Sequence[Outcome]) -> Summary:
     )
 
 
-def _gate_deg(conditions: Conditions, true_deg: list[float]) -> float:
+def _apart_deg(rows: Real, columns: Real) -> Real:
+    """Return the angle between each of one set of unit vectors and each of another."""
+    chords = np.linalg.norm(rows[:, None] - columns, axis=2)
+    return np.asarray(np.degrees(2 * np.arcsin(np.minimum(chords / 2, 1))))
+
+
+def _gate_deg(geometry: Geometry, true: Real) -> float:
     """Return how near a bearing must be to count: half a broadside beamwidth, or half the least separation."""
-    beamwidth_deg = np.degrees(1 / (conditions.elements * conditions.spacing))
-    return float(np.min(np.diff(true_deg), initial=beamwidth_deg) / 2)
+    separations_deg = _apart_deg(true, true)[np.triu_indices(len(true), 1)]
+    return float(separations_deg.min(initial=np.degrees(geometry.beamwidth)) / 2)
 
 
 def _median(values: Sequence[float]) -> float | None:
