@@ -55,7 +55,7 @@ class Geometry:
         _check_apart(self.positions, self.polarisations)
 
     @classmethod
-    @functools.lru_cache(maxsize=32)  # `estimate` asks for the same line on every call.
+    @functools.lru_cache(maxsize=8)  # `estimate` asks for the same line on every call.
     def line(cls, elements: int, spacing: float = 0.5) -> Self:
         """Return a uniform linear array along y, with element 0 on the right. The spacing is in wavelengths."""
         return cls.panel(1, elements, spacing)

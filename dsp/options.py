@@ -41,8 +41,6 @@ class Options:
             raise ValueError(
                 f"geometry must be a Geometry, such as Geometry(positions); got {type(self.geometry).__name__}"
             )
-        if self.geometry is not None and self.spacing not in (0.5, self.geometry.spacing):
-            raise ValueError(f"give a geometry or a spacing, not both; got a spacing of {self.spacing}")
         is_line = self.geometry is None or self.geometry.shape == Shape.LINE
         check_sectors(self.sector_deg, self.elevation_sector_deg, is_line)
         if not 0 <= self.fractional_bandwidth <= MAX_FRACTIONAL_BANDWIDTH:

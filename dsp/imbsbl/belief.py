@@ -30,7 +30,7 @@ class Belief:
     weight: float = 1.0  # How far its history has been faded.
 
     @classmethod
-    @functools.lru_cache(maxsize=64)
+    @functools.lru_cache(maxsize=16)  # Each keeps its model alive, which on the largest arrays holds tens of megabytes.
     def fresh(cls, model: CouplingModel, count: int) -> Self:
         """Return the belief that has seen no data."""
         size = 2 * _measured(model, count)

@@ -9,7 +9,7 @@ from doastream.dsp.flags import Flag
 from doastream.dsp.imbsbl import tuning
 from doastream.dsp.imbsbl.bearings import FLAGS
 from doastream.dsp.imbsbl.belief import Belief
-from doastream.dsp.imbsbl.channels import admitted, without_faults
+from doastream.dsp.imbsbl.channels import Mask, admitted, without_faults
 from doastream.dsp.imbsbl.hypothesis import NO_SOURCES, Hypothesis, Observation
 from doastream.dsp.imbsbl.noise import is_noise, may_be_colour, noise_colour
 from doastream.dsp.imbsbl.records import Table, Weighting
@@ -38,11 +38,11 @@ def review(
     if _fades_into_noise(best):
         observation = replace(observation, any_colour=True)
         best = search(observation, weighting, belief, NO_SOURCES, False)
-    best, dead = without_faults(
-        best,
-        belief,
-        lambda sound: search(observation, Weighting(*np.multiply(weighting, sound)), belief, NO_SOURCES, False),
-    )
+
+    def search_among(sound: Mask) -> Hypothesis:
+        return search(observation, Weighting(*np.multiply(weighting, sound)), belief, NO_SOURCES, False)
+
+    best, dead = without_faults(best, belief, search_among)
     if best.window.live == setup.geometry.elements:
         return Review(_with_doubts(best), False, False)
     return Review(_with_doubts(best), bool(dead.any()), bool(((best.window.weights == 0) & ~dead).any()))

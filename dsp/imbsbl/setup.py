@@ -7,18 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from doastream.dsp.array import Real
-from doastream.dsp.compiled import kernel
 from doastream.dsp.coupling import Banded, Impedance
-from doastream.dsp.geometry import Geometry, Shape, direction_of
+from doastream.dsp.geometry import Geometry, Shape
 from doastream.dsp.imbsbl import tuning
-from doastream.dsp.imbsbl.bearings import angles_of, in_sector
+from doastream.dsp.imbsbl.aperture import aperture_of, cell_angles
 from doastream.dsp.imbsbl.belief import Belief
-from doastream.dsp.imbsbl.columns import likeliest_lobe, rim
-from doastream.dsp.imbsbl.records import APERTURE_CONSTANTS, Aperture, Weighting
+from doastream.dsp.imbsbl.records import Aperture, Weighting
 from doastream.dsp.options import Options, most_sources, most_taps
 from doastream.dsp.results import CouplingKind
-
-_SPHERE_CELLS_PER_BEAM = 4
 
 
 class Setup:
@@ -27,7 +23,7 @@ class Setup:
         self.most_sources = most_sources(geometry.elements, geometry.polarisation_count)
         self.plain_angles = 1 if geometry.shape == Shape.LINE or geometry.is_level else 2  # Of a source with no parts.
         self.equal_weighting = Weighting(np.ones(geometry.elements), np.ones(geometry.elements))
-        self.aperture = _aperture(geometry, options)
+        self.aperture = aperture_of(geometry, options)
         constants = self.aperture.constants[0]
         self.greatest_curvature = float(constants["greatest_curvature"])
         # The odds against a source are those against a false alarm in any of the directions that a scan tries.
@@ -60,123 +56,18 @@ class Setup:
 
     @functools.cached_property
     def cell_angles(self) -> Real:
-        """For each cell of the scan: its azimuth and elevation in degrees, and 1 if it is in the sector."""
-        return _cell_angles(self.aperture)
+        return cell_angles(self.aperture)
 
     @functools.cached_property
     def sector_aperture(self) -> Aperture:
         """The aperture whose scan looks only within the sector, or at its nearest cell if it is narrower than that."""
         cells, constants = self.aperture.cells, self.aperture.constants[0]
         inside = self.cell_angles[2] > 0
-        inside[
-            np.hypot(cells[0] - constants["centre_u"], cells[1] - constants["centre_v"]).argmin()
-        ] |= not inside.any()
+        if not inside.any():
+            inside[np.hypot(cells[0] - constants["centre_u"], cells[1] - constants["centre_v"]).argmin()] = True
         return self.aperture._replace(cells=np.ascontiguousarray(cells[:, inside]))
 
 
 @functools.lru_cache(maxsize=16)  # A search on a small array takes less time than its setup.
 def setup_for(elements: int, options: Options) -> Setup:
     return Setup(options.check_against(elements), options)
-
-
-def _aperture(geometry: Geometry, options: Options) -> Aperture:
-    lattice, side = geometry.lattice, 1
-    extents = lattice.sites.max(axis=0) + 1
-    # Without a stated sector, every real direction is allowed, so that a grating lobe is flagged.
-    azimuths = np.radians(options.sector_deg or (-180, 180))
-    elevations = np.radians(options.elevation_sector_deg or (-90, 90))
-    if geometry.shape == Shape.LINE:
-        centre = [np.sin(azimuths).mean(), 0.0]
-    else:
-        corners = np.meshgrid(*(np.degrees(np.linspace(low, high, 17)) for low, high in (azimuths, elevations)))
-        inside = direction_of(*corners).reshape(-1, 3) @ geometry.axes.T
-        if geometry.shape == Shape.FLAT and inside[:, 2].mean() < -0.1:  # The sector lies mostly behind the array.
-            side = -1
-        inside = inside[side * inside[:, 2] >= min((side * inside[:, 2]).max(), -1e-9), :2]
-        centre = ((inside.min(axis=0) + inside.max(axis=0)) / 2).tolist()
-    axes = geometry.axes * np.array([[1], [1], [side]])
-    places = geometry.positions @ axes.T
-    beams = (
-        np.sqrt(12)
-        * places.std(axis=0)[: min(int(geometry.shape), 2)]
-        * np.minimum(lattice.periods, 2)[: int(geometry.shape)]
-    )
-
-    is_panel = geometry.shape == Shape.FLAT and not geometry.is_level
-    constants = np.zeros(1, APERTURE_CONSTANTS)
-    for name, value in {
-        "dimensions": geometry.shape,
-        "polarisations": geometry.polarisation_count,
-        "axes": axes,
-        "beamwidth": geometry.beamwidth,
-        "greatest_curvature": 1 / max(tuning.NEAREST_WAVELENGTHS, tuning.NEAREST_APERTURES * geometry.aperture),
-        "log_looks": np.log(np.maximum(tuning.LOOKS_PER_BEAM * beams, 1)).sum(),
-        "period_u": lattice.periods[0],
-        "period_v": lattice.periods[1],
-        "extent_u": extents[0],
-        "extent_v": extents[1],
-        "extent_w": extents[2],
-        "layer_step": side * lattice.steps[2],
-        "cells_u": lattice.cells[0],
-        "cells_v": lattice.cells[1],
-        "centre_u": centre[0],
-        "centre_v": centre[1],
-        "azimuth_centre": azimuths.mean(),
-        "azimuth_reach": np.ptp(azimuths) / 2,
-        "elevation_centre": elevations.mean(),
-        "elevation_reach": np.ptp(elevations) / 2,
-        "least_lobe_gain": tuning.LEAST_LOBE_GAIN
-        * (is_panel and not (options.sector_deg or options.elevation_sector_deg)),
-        "counted": options.sources is not None,
-    }.items():
-        constants[name] = value
-    box = 2 * extents - 1
-    aperture = Aperture(
-        elements=np.ascontiguousarray([*places.T, (places**2).sum(axis=1), geometry.polarisations]),
-        lobes=np.ascontiguousarray(lattice.lobes),
-        sites=lattice.sites @ np.array([box[1], 1, box[0] * box[1]]),
-        cells=_cells(geometry),
-        twiddles=np.exp(-2j * np.pi * np.arange(max(lattice.cells)) / max(lattice.cells)).astype(np.complex64),
-        constants=constants,
-    )
-    return aperture if geometry.shape == Shape.SOLID else aperture._replace(cells=_real_cells(aperture))
-
-
-def _cells(geometry: Geometry) -> Real:
-    """Return the FFT's cells: one period of them, or on a solid array those nearest to an even cover of the sphere."""
-    sizes, steps = np.array(geometry.lattice.cells)[:, None], geometry.lattice.steps[:2, None]
-    per_cosine = np.where(steps > 0, sizes * steps, 1)
-    if geometry.shape == Shape.SOLID:
-        index = np.arange(max(int(4 * np.pi * (_SPHERE_CELLS_PER_BEAM / geometry.beamwidth) ** 2), 200)) + 0.5
-        w, turn = 1 - 2 * index / len(index), np.pi * (1 + math.sqrt(5)) * index  # A Fibonacci spiral.
-        cosines = np.rint(np.sqrt(1 - w**2) * np.array([np.cos(turn), np.sin(turn)]) * per_cosine) / per_cosine
-    else:
-        reaches = np.minimum(np.ceil(2 * sizes * steps), sizes // 2)[:, 0]
-        along = (np.arange(-reach, reach + 1)[:size] for reach, size in zip(reaches, sizes[:, 0], strict=True))
-        cosines = np.reshape(np.meshgrid(*along), (2, -1)) / per_cosine
-        w = np.sqrt(np.maximum(1 - (cosines**2).sum(axis=0), 0))
-    return np.ascontiguousarray([*cosines, w, *np.rint(cosines * per_cosine) % sizes])
-
-
-@kernel
-def _real_cells(aperture: Aperture) -> Real:
-    """Return the cells of a line or a flat array, each moved to its likeliest lobe, less those that no wave reaches."""
-    cells, kept = aperture.cells.copy(), 0
-    for cell in range(cells.shape[1]):
-        u, v = likeliest_lobe(aperture, cells[0, cell], cells[1, cell])
-        if u * u + v * v <= rim(aperture) ** 2:
-            cells[0, kept], cells[1, kept], cells[2, kept] = u, v, np.sqrt(max(1 - u * u - v * v, 0.0))
-            cells[3, kept], cells[4, kept] = cells[3, cell], cells[4, cell]
-            kept += 1
-    return cells[:, :kept].copy()
-
-
-@kernel
-def _cell_angles(aperture: Aperture) -> Real:
-    cells, half_beam = aperture.cells, min(aperture.constants[0]["beamwidth"], 1.0) / 2
-    angles = np.empty((3, cells.shape[1]))
-    for cell in range(cells.shape[1]):
-        azimuth, elevation = angles_of(aperture, cells[0, cell], cells[1, cell], cells[2, cell])
-        angles[0, cell], angles[1, cell] = np.degrees(azimuth), np.degrees(elevation)
-        angles[2, cell] = in_sector(aperture, cells[0, cell], cells[1, cell], cells[2, cell], half_beam)
-    return angles
