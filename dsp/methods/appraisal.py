@@ -143,6 +143,7 @@ def _doubts(
     ]
     few = count <= max(tuning.FEW_SNAPSHOTS, 2 * sources)
     widths = np.radians(fit.spread.width_deg) * np.cos(np.radians(fit.angles_deg)) if fit.spread else np.zeros(sources)
+    channels = problem.elements // geometry.polarisation_count
     rival = np.linalg.eigvalsh(left)[-1] if signals > sources else 0.0
     return {
         Flag.POOR_FIT: (astray > tuning.POOR_FIT_SHARE * (claimed + astray)) & (not fit.spread)
@@ -155,9 +156,7 @@ def _doubts(
         Flag.WEAK_SOURCE: support < np.log(tuning.LOOKS_PER_BEAM * problem.elements) + tuning.ASKED_FOR_NATS,
         Flag.FEW_SNAPSHOTS: few & (levels < tuning.SIDELOBE_SHARE * levels.max(initial=0)),
         Flag.SMEARED: widths > tuning.WIDEST_BEAMS * geometry.beamwidth,
-        Flag.UNCALIBRATED: np.full(
-            sources, problem.elements < tuning.LEAST_ELEMENTS_TO_VOUCH and not options.calibrated
-        ),
+        Flag.UNCALIBRATED: np.full(sources, channels < tuning.LEAST_ELEMENTS_TO_VOUCH and not options.calibrated),
     }
 
 
@@ -171,4 +170,7 @@ def _has_grating_lobe(
     if geometry.shape == Shape.LINE:
         slack = np.ptp(np.sin(np.radians(angle_deg + reach_deg)))
     lobes = lobes_deg(geometry, angle_deg, elevation_deg, min(slack, geometry.beamwidth) + 1e-9)
+    if geometry.shape == Shape.FLAT and not (geometry.is_level or options.sector_deg or options.elevation_sector_deg):
+        least = tuning.LEAST_LOBE_GAIN * direction_of(angle_deg, elevation_deg) @ geometry.axes[2]
+        lobes = [lobe for lobe in lobes if direction_of(*lobe) @ geometry.axes[2] >= least]
     return any(options.holds(*lobe) for lobe in lobes)

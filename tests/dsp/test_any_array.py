@@ -106,6 +106,8 @@ def test_the_sectors_choose_between_a_panels_lobes_and_sides():
 
     assert [*told.angles_deg, *told.elevations_deg, *told.flags] == pytest.approx([160, 50], abs=0.5)
     assert run("music", snapshots, geometry=tall).flags == (Flag.GRATING_LOBE,)
+    broadside = receive(waves(tall, [0], [1]))  # Its lobe lies almost in the panel's plane, where a panel is deaf.
+    assert run("music", broadside, geometry=tall).flags == ()
 
 
 @pytest.mark.parametrize("method", METHODS)
