@@ -180,9 +180,9 @@ class Scene:
             raise ValueError(f"dead channels are numbered from 0 to {self.elements - 1}, got {self.channels.dead}")
         _require_within(self.noise, bandwidth_hz=(self.sample_rate_hz / 64, self.sample_rate_hz))
         half_length_m = np.linalg.norm(self.geometry.positions, axis=1).max() * self.wavelength_m
+        for index, source in enumerate(self.sources if self.geometry.shape == Shape.LINE else ()):
+            _check_cone_angles(source, f"sources[{index}]")
         for path in self.paths:
-            if self.geometry.shape == Shape.LINE:
-                _check_cone_angles(path)
             if not path.range_m > half_length_m:
                 raise ValueError(f"range_m must exceed half the array, {half_length_m:.3g} m, got {path.range_m}")
         for source in self.sources:
@@ -233,9 +233,11 @@ class Scene:
         return [*self.sources, *(echo for source in self.sources for echo in source.echoes)]
 
 
-def _check_cone_angles(path: Source | Echo) -> None:
-    _require_within(path, angle_deg=(-90, 90))
-    if isinstance(path, Source):
-        _require_within(path, to_deg=(-90, 90))
-    if path.elevation_deg or (isinstance(path, Source) and path.to_elevation_deg):
-        raise ValueError("a line of elements measures no elevation, so give each source's cone angle as angle_deg")
+def _check_cone_angles(path: Source | Echo, place: str) -> None:
+    for name in ("angle_deg", "to_deg"):
+        if abs(angle_deg := getattr(path, name, None) or 0) > 90:
+            raise ValueError(f"{place}: {name} must be from -90 to 90 on a line, got {angle_deg}")
+    if path.elevation_deg or getattr(path, "to_elevation_deg", None):
+        raise ValueError(f"{place}: a line of elements measures no elevation, so give the cone angle as angle_deg")
+    for index, echo in enumerate(path.echoes if isinstance(path, Source) else ()):
+        _check_cone_angles(echo, f"{place}.echoes[{index}]")

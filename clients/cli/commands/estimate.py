@@ -11,7 +11,7 @@ from doastream.clients.cli.options import OutputOptions, with_option_groups
 from doastream.clients.cli.stream_options import StreamOptions, assumption, settings_from
 from doastream.clients.files.options import FileOptions, Files
 
-RIVALS = "imbsbl-grid, bsbl, rosbl, sbac, mfocuss, omp, music, root-music, esprit, pcsbl"
+RIVALS = "imbsbl-grid, bsbl, rosbl, sbac, mfocuss, omp, music, root-music, esprit, pcsbl, beam-scan"
 
 
 @with_option_groups
