@@ -70,8 +70,8 @@ class Sender:
         """Send complex snapshots of shape (elements, count), or int16 ones of shape (elements, count, 2).
 
         They follow on from the last ones, unless `sample_index` jumps to show that the radio lost some. `header` takes
-        `sample_rate_hz`, `center_frequency_hz`, `spacing_m`, `time_ns`, `end`, `full_scale` and `clipped`. The array
-        may be reused at once.
+        `sample_rate_hz`, `center_frequency_hz`, `spacing_m` or `layout`, `time_ns`, `end`, `full_scale` and
+        `clipped`. The array may be reused at once.
         """
         index = self._next_index if sample_index is None else sample_index
         self.send_block(Block.from_snapshots(self.stream, snapshots, index, **header), copy=True)

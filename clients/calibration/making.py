@@ -8,10 +8,19 @@ import numpy as np
 
 from doastream.clients.calibration.listening import STEADY_CURE, Heard
 from doastream.clients.calibration.places import Mirror, Place, cure_of, mirrors, response
-from doastream.dsp.array import Complex, Real, coupling_matrix
-from doastream.dsp.calibration import DEAD_BELOW, ChannelFit, Reference, fit_channels, refit_phases, weights_of
+from doastream.dsp.array import Complex, Real
+from doastream.dsp.calibration import (
+    DEAD_BELOW,
+    ChannelFit,
+    Reference,
+    coupling_of,
+    fit_channels,
+    refit_phases,
+    weights_of,
+)
 from doastream.dsp.options import most_taps
 from doastream.dsp.reference_echo import echo_amplitude
+from doastream.dsp.results import CouplingKind
 from doastream.service.messages.estimate import Coupling
 from doastream.service.pipeline.array import Array
 from doastream.service.pipeline.follower.saved_coupling import ArrayIdentity
@@ -39,9 +48,10 @@ def make(name: str, injected: Heard | None, sources: Sequence[tuple[Heard, Place
             raise ValueError(f"{heard.name} has other channels or another tuning than {everything[0].name}")
     by_injection = injected and fit_channels([injected.reference()], response(array, None)[:, None])
     fit = by_injection if by_injection and not sources else _fit_sources(array, sources, injected)
-    gains, taps = _as_sent(array, fit.gains), _as_sent(array, fit.coupling)
+    gains, taps = _as_sent(array, fit.gains), _coupling_as_sent(array, fit.model, fit.coupling)
+    elevations_deg = _elevations_deg([place for _, place in sources])
     calibration = Calibration(
-        v=1,
+        v=2 if elevations_deg or fit.model != CouplingKind.BANDED else 1,
         name=name,
         center_frequency_hz=array.span.center_frequency_hz,
         bandwidth_hz=array.span.bandwidth_hz,
@@ -52,6 +62,8 @@ def make(name: str, injected: Heard | None, sources: Sequence[tuple[Heard, Place
         coupling=Coupling(re=taps.real.tolist(), im=taps.imag.tolist(), std=fit.coupling_std.tolist())
         if len(taps) > 1
         else None,
+        coupling_model=fit.model,
+        reference_elevations_deg=elevations_deg,
         reference_angles_deg=tuple(place.angle_deg for _, place in sources) or None,
         residual_db=_decibels(fit.residual) if len(sources) > 1 else None,  # A single reference always fits.
     )
@@ -63,7 +75,8 @@ def make(name: str, injected: Heard | None, sources: Sequence[tuple[Heard, Place
         f"Channel {array.channels[element]} did not hear the injected signal, so `--update --injected` cannot set it."
         for element in (np.flatnonzero(by_injection.dead & ~fit.dead) if by_injection else ())
     ]
-    if 0 < len({place.angle_deg for _, place in sources}) < ANGLES_FOR_COUPLING and most_taps(len(gains)) > 1:
+    may_couple = array.geometry.spacing is None or most_taps(len(gains)) > 1
+    if 0 < len({place[:2] for _, place in sources}) < ANGLES_FOR_COUPLING and may_couple:
         notes.append(f"Under {ANGLES_FOR_COUPLING} angles cannot part the outer channels' gains from the coupling.")
     return Made(calibration, notes)
 
@@ -74,10 +87,11 @@ def update(name: str, old: Calibration, heard: Heard, place: Place | None) -> Ma
     gains = old.gains(array.channels)
     places = [old.channels.index(channel) for channel in array.channels]
     if place is not None:
+        if array.geometry.polarisation_count > 1:
+            raise ValueError("one source of unknown polarisation cannot set both polarisations; update with --injected")
         taps = np.array(old.coupling.re) + 1j * np.array(old.coupling.im) if old.coupling else np.ones(1, complex)
-        expected = _as_sent(array, gains) * (
-            coupling_matrix(_as_sent(array, taps), len(gains)) @ response(array, place)
-        )
+        coupling = coupling_of(array.geometry, old.coupling_model, _coupling_as_sent(array, old.coupling_model, taps))
+        expected = _as_sent(array, gains) * (coupling @ response(array, place))
     elif old.injected_phase_deg is not None:
         expected = _as_sent(array, np.abs(gains) * np.exp(1j * np.radians(old.injected_phase_deg)[places]))
     else:
@@ -112,9 +126,11 @@ def update(name: str, old: Calibration, heard: Heard, place: Place | None) -> Ma
         "gain_db": [old.gain_db[place] for place in places],
         "phase_deg": turned(old.phase_deg),
         "injected_phase_deg": turned(old.injected_phase_deg),
-        "reference_angles_deg": old.reference_angles_deg if place is None else [place.angle_deg],
         "residual_db": _decibels(residual),
     }
+    if place is not None:
+        changes |= {"reference_angles_deg": [place.angle_deg], "reference_elevations_deg": _elevations_deg([place])}
+        changes["v"] = 2 if place.elevation_deg else old.v
     unused = ", ".join(map(str, sorted(set(old.channels) - set(array.channels))))
     notes = [f"It no longer covers the inputs that are not in use: {unused}."] if unused else []
     return Made(Calibration.model_validate(dict(old) | changes), notes)
@@ -126,7 +142,7 @@ def _fit_sources(array: Array, sources: Sequence[tuple[Heard, Place]], injected:
 
     def fit_with(mirror: Mirror | None) -> ChannelFit:
         responses = [response(array, place, mirror) for _, place in sources]
-        return fit_channels(references, np.column_stack(responses), array.settings.taps)
+        return fit_channels(references, np.stack(responses, axis=1), array.settings.taps, geometry=array.geometry)
 
     def fits(fit: ChannelFit) -> bool:
         return fit.residual < MAX_RESIDUAL + 2 * fit.expected_residual
@@ -141,7 +157,7 @@ def _fit_sources(array: Array, sources: Sequence[tuple[Heard, Place]], injected:
         raise ValueError(f"the array is mirrored: the sources fit the opposite angles. {cure_of(likely)}")
     raise ValueError(
         f"the sources do not fit those angles (residual {_decibels(fit.residual):.0f} dB); "
-        "check the angles and their order, --range, the spacing and the order of the channels"
+        "check the angles and their order, --range, the array's description (--array) and the order of the channels"
     )
 
 
@@ -157,6 +173,8 @@ def _refuse_echoes(sources: Sequence[Heard], references: Sequence[Reference], in
 
 def _refuse_echo(heard: Heard, ratios: Real, weight: float = 1.0) -> None:
     """An echo goes into the gains with its reference's weight, and then stands beside every source."""
+    if heard.uncalibrated.geometry.spacing is None:  # Only along a uniform line is its ripple a sinusoid.
+        return
     if weight * (amplitude := echo_amplitude(ratios)) > MAX_GHOST:
         raise ValueError(
             f"{heard.name}: the channels' levels ripple along the array, as from an echo about "
@@ -174,6 +192,15 @@ def _levels(reference: Reference) -> Real:
 def _as_sent(array: Array, values: Complex) -> Complex:
     """Convert between the array's sense of IQ and the radio's, either way."""
     return values.conj() if array.settings.invert_iq else values
+
+
+def _coupling_as_sent(array: Array, model: CouplingKind, coefficients: Complex) -> Complex:
+    """Impedances weigh outgoing waves, which have no conjugate form, so they always keep the array's sense."""
+    return _as_sent(array, coefficients) if model == CouplingKind.BANDED else coefficients
+
+
+def _elevations_deg(places: Sequence[Place]) -> tuple[float, ...] | None:
+    return tuple(place.elevation_deg for place in places) if any(place.elevation_deg for place in places) else None
 
 
 def _degrees(radians: Real) -> tuple[float, ...]:

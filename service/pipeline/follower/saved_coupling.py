@@ -100,8 +100,8 @@ def calibrated_coupling(array: Array) -> PooledCoupling | None:
     if not (calibration and calibration.coupling and calibration.reaches(array.span.center_frequency_hz)):
         return None
     taps, model = calibration.coupling, calibration.coupling_model
-    if model == CouplingKind.IMPEDANCE and array.settings.invert_iq:
-        return None  # Its terms are outgoing waves, whose conjugates it cannot express.
-    mean = np.column_stack([taps.re, np.multiply(taps.im, -1 if array.settings.invert_iq else 1)])[1:].ravel()
+    # Taps are stored as the radio sends them. Impedances weigh outgoing waves, and keep the array's own sense.
+    conjugate = array.settings.invert_iq and model == CouplingKind.BANDED
+    mean = np.column_stack([taps.re, np.multiply(taps.im, -1 if conjugate else 1)])[1:].ravel()
     precision = np.repeat(2 / np.hypot(taps.std[1:], DRIFT_SINCE_CALIBRATION) ** 2, 2)
     return PooledCoupling(len(taps.re), np.diag(precision), precision * mean, 0.0, model)
