@@ -9,21 +9,24 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 from selenium.webdriver import Keys
 
+from doastream.dsp import Geometry
 from doastream.dsp.simulation import Channels, Coupling, Scene, Source
 from doastream.service.keys import generate, use_client_keys
 from doastream.service.pipeline.settings import StreamSettings
 from tests.page.reading import column
-from tests.page.sending import sending
+from tests.page.sending import sending, sending_wave
 from tests.running import START_S, Service, eventually, running, started
 
 TOKEN = "a-token-of-some-length"
 SCENE = Scene(sources=(Source(40.0),), elements=16)
 SHELL = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "DOASTREAM_TOKEN": TOKEN, "no_proxy": "*"}
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("DOASTREAM_")} | SHELL
+needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="there is no curl on PATH")
 
 
 @contextlib.contextmanager
@@ -82,7 +85,7 @@ def test_the_offered_calibration_and_its_update_cure_the_stream_on_screen(browse
                 eventually(lambda: column(page, "Angle") == pytest.approx([0], abs=0.1), 60)
 
 
-@pytest.mark.skipif(not shutil.which("curl"), reason="there is no curl on PATH")
+@needs_curl
 def test_the_offered_changes_of_settings_end_their_warnings(browser, tmp_path):
     (tmp_path / "state").mkdir()
     (tmp_path / "state/settings.json").write_text("torn")
@@ -92,6 +95,28 @@ def test_the_offered_changes_of_settings_end_their_warnings(browser, tmp_path):
             assert warning in page.texts("#warnings strong")
             run(command, tmp_path)
             eventually(lambda warning=warning: warning not in page.texts("#warnings strong"), 60)
+
+
+@needs_curl
+def test_the_offered_shape_turns_a_line_into_the_circle_that_it_is(browser, tmp_path):
+    circle = Geometry.circle(12, 0.25 / np.sin(np.pi / 12))
+    with guarded(browser, tmp_path, "roof") as (service, page), sending_wave(service.sender, "roof", circle, 130):
+        run(offered(page, '{"array":"circle"}', service.http), tmp_path)
+        eventually(lambda: column(page, "Azimuth") == pytest.approx([130], abs=0.5), 60)
+        page.wait_for("#bearings-note", "azimuth from x")
+
+
+@needs_curl
+def test_a_pair_that_nothing_vouches_for_can_be_declared_calibrated(browser, tmp_path):
+    with (
+        guarded(browser, tmp_path, "roof") as (service, page),
+        sending_wave(service.sender, "roof", Geometry.line(2), 20),
+    ):
+        page.wait_for("#sources .flags", "Uncalibrated")
+        page.wait_for("#channels-state", "^Not checked$")
+        run(offered(page, '{"calibrated":true}', service.http), tmp_path)
+        page.wait_for("#channels-state", "^All 2 in use$")
+        page.wait_for("#sources .flags", count=0)
 
 
 def test_the_settings_form_in_docs_is_typed_and_accepted_as_offered(browser):

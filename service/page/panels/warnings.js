@@ -30,7 +30,9 @@ export function drawWarnings({ stream, estimates, newest, reports }, status, gui
       const [{ cause, cure }, now] = [guide.flags[flag], current.includes(flag)];
       const channels = OF_CHANNELS.includes(flag) && now ? `: ${newest.excluded_channels.join(", ")}` : "";
       const when = now ? "" : `, ${duration(Math.max(agesS.get(flag), 1))} ago`;
-      return item(now ? "warn" : "quiet", sentenceCase(flag) + channels + when, commands.prose(`${cause} ${cure}`));
+      const suggested = flag === "wrong_geometry" && newest.suggested_array;
+      const patch = suggested ? ` Here it is \`${JSON.stringify({ array: suggested })}\`.` : "";
+      return item(now ? "warn" : "quiet", sentenceCase(flag) + channels + when, commands.prose(`${cause} ${cure}${patch}`));
     });
   if (!items.length) {
     items.push(item(stale ? "quiet" : "good", "No flag is raised", newest.sources.length > 0 && fit(reports.coupling)));
