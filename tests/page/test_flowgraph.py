@@ -3,7 +3,7 @@
 import pytest
 
 from tests.clients.test_gnuradio_bridge import needs_gnuradio, system_python
-from tests.page.reading import column
+from tests.page.reading import column, rose_angles_deg
 from tests.running import eventually, free_port, running, started
 
 HEADING_DEG, BEARING_DEG, RADIUS_M, FREQUENCY_HZ = 75.0, 291.0, 0.25, 433.92e6
@@ -40,3 +40,5 @@ def test_a_circle_s_flowgraph_reaches_the_page_with_its_compass_bearing(browser,
     ):
         page.wait_for("#sources .measurement", count=1)
         assert eventually(lambda: column(page, "Compass")) == [pytest.approx(BEARING_DEG, abs=0.5)]
+        page.wait_for("#bearings .point", count=4)
+        assert rose_angles_deg(page) == [pytest.approx(BEARING_DEG, abs=1.5)]

@@ -16,33 +16,15 @@ from doastream.dsp import Geometry
 from doastream.dsp.flags import ADVICE, Flag
 from doastream.dsp.simulation import Channels, Coupling, Scene, Simulator, Source
 from tests.browser import PHONE
-from tests.clients.test_gnuradio_bridge import needs_gnuradio, system_python
-from tests.page.reading import assert_legible, column, downloaded_rows, middle, rose_angles_deg, sky_direction_deg
+from tests.page.reading import assert_legible, column, downloaded_rows, middle, sky_direction_deg
 from tests.page.sending import sending, sending_wave
-from tests.running import block_frames, eventually, free_port, running, started
+from tests.running import block_frames, eventually, running
 from tests.service.radio import Radio
 
 TOKEN = "a-token-of-some-length"
 SCENE = Scene(
     sources=(Source(-21.5), Source(34.0, snr_db=20, range_m=3)), elements=32, coupling=Coupling(taps=(1, 0.3j))
 )
-
-# Five antennas on a circle of 0.34 wavelengths, the first in front and the rest clockwise. The wave comes from 125°.
-CIRCLE_FLOWGRAPH = """
-import cmath, math, sys
-from gnuradio import analog, blocks, gr, zeromq
-
-graph, vector = gr.top_block(), blocks.streams_to_vector(8, 5)
-wave = blocks.throttle(8, 1e5)
-graph.connect(analog.noise_source_c(analog.GR_GAUSSIAN, 1, 1), wave)
-for antenna in range(5):
-    lead = 2 * math.pi * 0.34 * math.cos(math.radians(125 - 72 * antenna))
-    received = blocks.add_cc()
-    graph.connect(wave, blocks.multiply_const_cc(cmath.exp(1j * lead)), received, (vector, antenna))
-    graph.connect(analog.noise_source_c(analog.GR_GAUSSIAN, 0.2, 2 + antenna), (received, 1))
-graph.connect(vector, zeromq.pub_sink(8, 5, sys.argv[1], 100, True))
-graph.run()
-"""
 
 
 @pytest.fixture(scope="module")
@@ -100,22 +82,6 @@ def test_a_panel_shows_its_sky_and_where_its_dead_element_is(browser, service):
         assert_legible(page)
         row = downloaded_rows(page, "mast")[-1]
         assert float(row["elevation_deg"]) == pytest.approx(22, abs=0.2)
-
-
-@needs_gnuradio
-def test_a_gnu_radio_circle_reaches_the_rose_with_its_compass_bearing(browser, service, tmp_path):
-    address = f"tcp://127.0.0.1:{free_port()}"
-    radio = ["--elements", 5, "--sample-rate", 1e5, "--center-frequency", 299_792_458]
-    array = ["--array", "circle", "--radius-m", 0.34, "--heading", 300]
-    with (
-        system_python(tmp_path, "-c", CIRCLE_FLOWGRAPH, address),
-        started("bridge", "gnuradio", address, *radio, *array, "--to", service.ingest, "--stream", "van"),
-        browser.opened(url(service, "van")) as page,
-    ):
-        page.wait_for("#bearings .point", count=4)
-        eventually(lambda: column(page, "Compass") == pytest.approx([65], abs=0.5), 60)
-        assert rose_angles_deg(page) == pytest.approx([65], abs=1.5)
-        page.wait_for("#array .element", count=5)
 
 
 def test_a_dead_channel_and_a_stopped_sender_become_visible_on_a_small_phone(browser, service):

@@ -78,7 +78,7 @@ export function drawChannels({ newest, reports: { array, channels: report } }, d
     return svg("rect", { class: `bar ${tones[element]}`, ...box }, svg("title", {}, `Channel ${channels[element]}: ${power}${noise}`));
   }
 
-  const names = new Labels(chart.width);
+  const names = new Labels(chart.width, chart.bottom, chart.left - 10);
   function point(element) {
     const [x, tone] = [chart.x(element), tones[element]];
     return [

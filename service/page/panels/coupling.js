@@ -99,5 +99,6 @@ function drawGain({ gain_angles_deg: anglesDeg, gain_db: gainDb, blind_angles_de
   );
   const named = blindDeg.map((angle) => `${signed(angle)}°`).join(", ");
   const blind = blindDeg.length ? `${counted(blindDeg.length, "blind angle")}: ${named}` : "no blind angle";
-  fill("gain-note", `${blind}; condition ${significant(coupling.condition_number, 2)}`);
+  const whose = coupling.model === "impedance" ? "of the middle element; " : "";
+  fill("gain-note", `${whose}${blind}; condition ${significant(coupling.condition_number, 2)}`);
 }
