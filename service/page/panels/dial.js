@@ -107,7 +107,8 @@ export function drawDial(feed) {
 // The axes, and the element at the end of a line towards which its angles grow.
 function orientation(dial, { positions_wavelengths: positions, axes: [rising] }) {
   const middle = AXES_PX / 2;
-  dial.labels.avoid([middle, middle], AXES_PX, AXES_PX);
+  const takenPx = dial.compass ? AXES_PX : middle + 16; // Unturned, they point only up and to the left.
+  dial.labels.avoid([takenPx / 2, takenPx / 2], takenPx, takenPx);
   const axes = axesAt([middle, middle], turned(ABOVE, dial.turnDeg));
   if (dial.whole) return [axes, path("limit quiet forward", dial.rays([0], 0, dial.radius))];
   const along = positions.map((place) => place.reduce((sum, part, axis) => sum + part * rising[axis], 0));
