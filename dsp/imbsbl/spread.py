@@ -112,7 +112,7 @@ def split(best: Hypothesis) -> Iterator[Hypothesis]:
 
 def join(best: Hypothesis) -> Iterator[Hypothesis]:
     """Make one wide source of pieces that were added before their sweep or their band showed."""
-    found, geometry = pieces(best), best.setup.geometry
+    found, geometry = pieces(best) or _within_a_spread(best), best.setup.geometry
     if not found or best.sources["wanted"].any():
         return
     directions = directions_of(best.sources[found], geometry.shape)
@@ -126,6 +126,16 @@ def join(best: Hypothesis) -> Iterator[Hypothesis]:
         rival = best.with_sources(sources)
         if not _is_too_wide(rival, found[0]):
             yield rival
+
+
+def _within_a_spread(best: Hypothesis) -> list[int]:
+    """Return the widest source and those within its beam, if there are any."""
+    sources = best.sources
+    if len(sources) < 2 or max(sources["orders"].tolist()) == 1:
+        return []
+    widest = sources[sources["width"].argmax()]
+    near = np.hypot(sources["u"] - widest["u"], sources["v"] - widest["v"]) < best.setup.geometry.beamwidth
+    return np.flatnonzero(near).tolist() if near.sum() > 1 else []
 
 
 def narrow(best: Hypothesis) -> Iterator[Hypothesis]:
