@@ -24,6 +24,8 @@ def aperture_of(geometry: Geometry, options: Options) -> Aperture:
     lattice, axes = geometry.lattice, geometry.axes * np.array([[1], [1], [side]])
     extents, places = lattice.sites.max(axis=0) + 1, geometry.positions @ axes.T
     beams = (np.sqrt(12) * places.std(axis=0)[:2] * np.minimum(lattice.periods, 2))[: geometry.shape]
+    box = 2 * extents - 1
+    sites = lattice.sites @ np.array([box[1], 1, box[0] * box[1]])
     is_panel = geometry.shape == Shape.FLAT and not geometry.is_level
     ignores_far_lobes = is_panel and not (options.sector_deg or options.elevation_sector_deg)
 
@@ -40,6 +42,7 @@ def aperture_of(geometry: Geometry, options: Options) -> Aperture:
         "extent_u": extents[0],
         "extent_v": extents[1],
         "extent_w": extents[2],
+        "in_order": (np.diff(sites) == -1).all(),
         "layer_step": side * lattice.steps[2],
         "cells_u": lattice.cells[0],
         "cells_v": lattice.cells[1],
@@ -53,11 +56,10 @@ def aperture_of(geometry: Geometry, options: Options) -> Aperture:
         "counted": options.sources is not None,
     }.items():
         constants[name] = value
-    box = 2 * extents - 1
     aperture = Aperture(
         elements=np.ascontiguousarray([*places.T, (places**2).sum(axis=1), geometry.polarisations]),
         lobes=np.ascontiguousarray(lattice.lobes),
-        sites=lattice.sites @ np.array([box[1], 1, box[0] * box[1]]),
+        sites=sites,
         cells=_cells(geometry),
         twiddles=np.exp(-2j * np.pi * np.arange(max(lattice.cells)) / max(lattice.cells)).astype(np.complex64),
         constants=constants,

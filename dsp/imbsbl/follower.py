@@ -32,9 +32,10 @@ class _Sum:
 
     def add(self, scatter: Complex64, snapshots: int, new_snapshots: int, count: float, unit: float) -> None:
         self.scatter += scatter if unit == self.unit else scatter * (unit / self.unit)
-        self.windows += new_snapshots / snapshots
+        share = new_snapshots / snapshots
+        self.windows += share
         self.snapshots += new_snapshots
-        self.count += count * new_snapshots / snapshots
+        self.count += count * share
 
 
 class Follower:

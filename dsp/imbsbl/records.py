@@ -102,6 +102,7 @@ APERTURE_CONSTANTS = np.dtype(
         ("extent_u", "i8"),  # Of the lattice, in sites.
         ("extent_v", "i8"),
         ("extent_w", "i8"),
+        ("in_order", "i8"),  # 1 if each element's site is one before the last one's, as on a uniform line.
         ("layer_step", "f8"),  # In wavelengths.
         ("cells_u", "i8"),
         ("cells_v", "i8"),

@@ -4,7 +4,6 @@ The scan uses uncoupled responses on the array's lattice. It only proposes a dir
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from doastream.dsp.array import Complex, Complex64, Real
 from doastream.dsp.compiled import kernel, routine
@@ -51,7 +50,7 @@ def _lag_sums(window: Window, aperture: Aperture, covariance_share: float, vecto
             planes[2 * k, 2 * n], planes[2 * k, 2 * n + 1] = vectors[k, n].real, -vectors[k, n].imag
             planes[2 * k + 1, 2 * n], planes[2 * k + 1, 2 * n + 1] = vectors[k, n].imag, vectors[k, n].real
     row = np.empty(elements, np.complex64)
-    row_parts: NDArray[np.float32] = row.view(np.float32)
+    row_parts, sum_parts = row.view(np.float32), sums.view(np.float32)
     for m in range(elements):
         length = min((2 * m + 33) // 32 * 32, 2 * elements)  # Whole vector registers leave no slow tail.
         for n in range(length):
@@ -65,8 +64,13 @@ def _lag_sums(window: Window, aperture: Aperture, covariance_share: float, vecto
             row_parts[n] *= weight * weights[polarisation, n]
         row[m] /= 2
         centre = size // 2 + sites[m]
-        for n in range(m + 1):
-            sums[np.uint64(centre - sites[n])] += row[n]
+        if constants["in_order"]:  # The same sum, but it vectorises.
+            start = np.uint64(2 * (centre - sites[0]))
+            for n in range(2 * m + 2):
+                sum_parts[start + np.uint64(n)] += row_parts[n]
+        else:
+            for n in range(m + 1):
+                sums[np.uint64(centre - sites[n])] += row[n]
     return sums
 
 

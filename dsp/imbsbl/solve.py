@@ -38,7 +38,7 @@ def solve(window: Window, aperture: Aperture, freedom: Freedom, model: Model) ->
     write_supports(
         sources, fit.split, fit.columns.first, fit.waveforms, fit.gains, fit.noise, window.snapshots, window.live
     )
-    write_peak(summary, window, aperture, final.coupling, fit.split, explained)
+    write_peak(summary, window, aperture, final.coupling, fit.split, explained, 0.0)
     shown = _summarise(sources, bearings, summary, window, aperture, descent, len(freedom.matrices) == 0)
 
     angles = min(aperture.constants[0]["dimensions"], 2)
@@ -88,7 +88,9 @@ def follow(
         sources[k] = descent.model.sources[k]
     fit, summary = descent.fit, summaries[0]
     write_supports(sources, fit.split, fit.columns.first, fit.waveforms, fit.gains, fit.noise, count, window.live)
-    write_peak(summary, window, aperture, model.coupling, fit.split, explained_responses(fit.split))
+    write_peak(
+        summary, window, aperture, model.coupling, fit.split, explained_responses(fit.split), limits.peak_support
+    )
     shown = _summarise(sources, bearings, summary, window, aperture, descent, True)
     dismissed_level = min(limits.peak_level, limits.peak_share * summary["least_level"])
     usual = (

@@ -18,7 +18,7 @@ from doastream.dsp.imbsbl.likelihood import Fit, Split, has_innovation
 from doastream.dsp.imbsbl.linalg import add_scaled, adjoint, combine, dot, inner, orthonormalise, squared
 from doastream.dsp.imbsbl.records import SOURCE, Aperture, Table, Window
 from doastream.dsp.imbsbl.scan import beam_powers
-from doastream.dsp.imbsbl.tuning import LONGEST_COUNT, WEAKEST_ECHO, WEAKEST_ECHO_APART
+from doastream.dsp.imbsbl.tuning import LONGEST_COUNT, SCAN_LOSS, WEAKEST_ECHO, WEAKEST_ECHO_APART
 from doastream.dsp.imbsbl.window import LOADING, ROUNDING, multiply, weigh
 
 
@@ -87,7 +87,8 @@ def _source_support(
         innovation = (_power(orthonormalise(white)) / size - 2 * ROUNDING * live) * (count - size) / count
         noise = max(split.innovation_power / dimensions, LOADING)
         support = max(support, tail_nats(innovation / noise, size * (count - size), dimensions / size))
-    if whole > WEAKEST_ECHO * live and power > WEAKEST_ECHO_APART * live and above_noise > support:
+    # A source with most of its support in its innovation is no echo.
+    if whole > WEAKEST_ECHO * live and power > WEAKEST_ECHO_APART * live and above_noise > 2 * support:
         misfit = _power(combine(split.residual, mixing)) / (power * dimensions) + LOADING
         support = max(support, min(above_noise, tail_nats(power / size / misfit, float(size), dimensions / size)))
     return support, power / size
@@ -137,9 +138,18 @@ def _over_the_rest(power: float, total: float, size: int, dimensions: int) -> fl
 
 @routine
 def write_peak(
-    summary: Any, window: Window, aperture: Aperture, coupling: Complex64, split: Split, explained: Complex
+    summary: Any,
+    window: Window,
+    aperture: Aperture,
+    coupling: Complex64,
+    split: Split,
+    explained: Complex,
+    least_support: float,
 ) -> None:
-    """Fill in the cell, level and support of the best candidate with a waveform of its own."""
+    """Fill in the cell, level and support of the best candidate with a waveform of its own.
+
+    One that could not reach `least_support` is not tested exactly, and gets neither.
+    """
     count, total = window.snapshots - len(explained), split.innovation_power
     powers = beam_powers(window, aperture, 1.0, explained, -1.0)
     if not has_innovation(split, window.snapshots):
@@ -148,8 +158,14 @@ def write_peak(
         for cell in range(len(powers)):
             powers[cell] += strays[cell]
         explained, count, total = explained[:0], window.snapshots, split.outside_power
+    size, gain = aperture.constants[0]["polarisations"], 0.0
+    for weight in window.weights:
+        gain += weight**2
+    at_best = 1 + SCAN_LOSS * (_over_the_rest(size * powers.max() / gain, total, size, split.noise_dimensions) - 1)
+    if tail_nats(at_best, size * count, split.noise_dimensions / size - 1) < least_support:
+        return
     cell, probe = _highest_probe(window.weights, aperture, coupling, split.basis, powers)
-    size, image = len(probe), multiply(window.covariance, probe)
+    image = multiply(window.covariance, probe)
     power = -_power(inner(probe, explained))
     for i in range(size):
         power += dot(probe, i, image, i).real - ROUNDING * window.live

@@ -9,6 +9,7 @@ CHANCE_SIGMAS = 3.0  # What lies within this many standard deviations is put dow
 FALSE_ALARMS = 1e-5  # For each window: about one in 20 minutes at the default hop.
 LOOKS_PER_BEAM = 3.5  # A continuum of directions has about this many independent chances of a false alarm.
 LONGEST_COUNT = 5000.0  # No real noise is flat enough for more snapshots to lower the threshold further.
+SCAN_LOSS = 1.5  # The uncoupled scan can miss a third of a coupled response's power.
 
 # The descent
 MOST_STEPS = 40  # A sound fit takes under ten.
