@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from doastream.dsp.array import Complex, Complex64, Indices, Real, coupling_matrix
+from doastream.dsp.array import Complex, Complex64, Real, coupling_matrix
 from doastream.dsp.geometry import Geometry, Shape
 from doastream.dsp.imbsbl import tuning
 from doastream.dsp.options import most_taps
@@ -103,8 +103,9 @@ class Impedance(CouplingModel):
     def neighbour_taps(self, coefficients: Complex) -> tuple[Complex, Complex]:
         if not len(coefficients):
             return np.ones(1, np.complex128), np.zeros((1, 0), np.complex128)
-        columns = self.matrix(coefficients)[:, self._neighbours]
-        row = columns[self._neighbours[0]]
+        neighbours = self.geometry.middle_neighbours[: tuning.USUAL_TAPS]
+        columns = self.matrix(coefficients)[:, neighbours]
+        row = columns[neighbours[0]]
         slopes = -(self._matrices @ columns[:, 0].astype(np.complex64)) @ columns  # C is symmetric, and ∂C = -C W C.
         taps = row / row[0]
         taps[0] = 1
@@ -152,12 +153,3 @@ class Impedance(CouplingModel):
     def _has_ports(self) -> bool:
         """Whether two polarisations share a place."""
         return int(np.sum(self.geometry.distances < self.geometry.least_distance / 2)) > self.geometry.elements
-
-    @functools.cached_property
-    def _neighbours(self) -> Indices:
-        """The middle element, and one at each of the nearest few distances from it."""
-        middle = int(np.linalg.norm(self.geometry.positions, axis=1).round(6).argmin())
-        distances = self.geometry.distances[middle].round(3)
-        distances[(self.geometry.polarisations != self.geometry.polarisations[middle])] = np.inf
-        values, elements = np.unique(distances, return_index=True)
-        return np.asarray(elements[np.isfinite(values)][: tuning.USUAL_TAPS], np.int64)

@@ -32,8 +32,10 @@ def of_coupling(newest: NewestWindow | None, follower: Follower) -> CouplingDiag
     matrix = belief.model.matrix(belief.coefficients)
     angles_deg = np.linspace(-1, 1, _ANGLES) * (180 if geometry.is_level or geometry.shape == Shape.SOLID else 90)
     waves = geometry.steering(angles_deg).reshape(geometry.elements, _ANGLES, -1).sum(axis=2)
-    middle = np.linalg.norm(geometry.positions, axis=1).round(6).argmin()
-    gain = np.abs(matrix[middle] @ waves / matrix[middle, middle]) ** 2
+    middle = geometry.middle_neighbours[0]
+    # A line's middle element stands for all but its ends. Elsewhere each has its own pattern, so they are averaged.
+    ratios = matrix @ waves / waves / matrix[middle, middle]
+    gain = np.abs(ratios[middle] if geometry.spacing else ratios.mean(axis=0)) ** 2
     beside = np.pad(gain, 1, constant_values=np.inf)
     blind = (gain < tuning.BLIND_GAIN) & (gain < beside[:-2]) & (gain <= beside[2:])
 

@@ -108,8 +108,8 @@ class Follower:
         self._standing = standing._replace(coupling=taps, coupling_std=taps_std)
         self.pool.history.append((self.pool.snapshots, taps))
         self._windows_to_review = tuning.DOUBTFUL_REVIEW_WINDOWS if sources["doubts"].any() else tuning.REVIEW_WINDOWS
-        if len(sources):  # The first lessons change the coupling most, so they come soonest.
-            self._windows_to_review = min(self._windows_to_review, self.pool.steady_windows)
+        if len(sources):
+            self._windows_to_review = min(self._windows_to_review, self.pool.windows_to_lesson)
         return estimate
 
     def _teach(self) -> None:
@@ -140,7 +140,7 @@ class Follower:
         if not (len(best.sources) and (best.leaves_misfit or best.correlated or found.wrong)):
             return False
         worse = best.summary.misfit > tuning.SURPRISE_FACTOR * self._usual_misfit
-        due = self._windows_since_rival >= min(self.pool.steady_windows, tuning.REVIEW_WINDOWS)
+        due = self._windows_since_rival >= self.pool.windows_to_lesson
         return worse or due or best.correlated > self.model.correlated
 
 

@@ -35,7 +35,7 @@ class Pool:
         self.belief = setup.first_belief if saved is None else _restored(setup, saved)
         self.snapshots = saved.snapshots if saved else 0.0  # All that it has learned from.
         self.history: deque[tuple[float, Complex]] = deque(maxlen=_HISTORY_ENTRIES)
-        self.steady_windows = 0.0  # The windows that have passed since the coupling last moved.
+        self._steady_windows = 0.0  # The windows that have passed since the coupling last moved.
         self._held_snapshots = self.snapshots  # Those that it has not yet forgotten.
         self._visits: dict[tuple[int, int], float] = {}  # The lessons from each beam.
         self._news, self._news_windows = CouplingState.LEARNING, 0.0
@@ -54,6 +54,12 @@ class Pool:
         settled = self.snapshots > 0 and self.belief.taps[1].max() < tuning.SETTLED_STD
         return CouplingState.SETTLED if settled else CouplingState.LEARNING
 
+    @property
+    def windows_to_lesson(self) -> float:
+        """The first lessons change the coupling most, so they come soonest. A drifting one needs them often."""
+        drifting = self._news == CouplingState.DRIFTING and self._news_windows > 0
+        return min(self._steady_windows, tuning.DRIFTING_MEMORY_WINDOWS / 2 if drifting else tuning.REVIEW_WINDOWS)
+
     def prior(self, lesson: Lesson) -> Belief:
         """Return the belief for a window, less what its shared snapshots taught, so that none counts twice."""
         if not lesson.shared_snapshots or not self.belief.has_history:
@@ -63,17 +69,17 @@ class Pool:
     def absorb(self, best: Hypothesis, prior: Belief, lesson: Lesson) -> None:
         """Learn from a fit that started from `prior`."""
         belief, solution, share = best.belief, best.solution, lesson.new_share
-        self.steady_windows += lesson.windows * bool(len(best.sources))
+        self._steady_windows += lesson.windows * bool(len(best.sources))
         if not (len(best.sources) and _is_sound(best)):
             return
         self._news_windows -= lesson.windows
         news = None
         if belief.model is not prior.model or belief.has_history != prior.has_history:
-            news, self._held_snapshots, self.steady_windows = CouplingState.CHANGED, 0.0, 0.0
+            news, self._held_snapshots, self._steady_windows = CouplingState.CHANGED, 0.0, 0.0
             self._visits.clear()
         elif belief.has_history:
             if belief.weight < prior.weight:
-                news, self.steady_windows = CouplingState.DRIFTING, 0.0
+                news, self._steady_windows = CouplingState.DRIFTING, 0.0
                 self._held_snapshots *= belief.weight / prior.weight
             belief = belief.faded(1 / prior.weight)  # With what `prior` held back.
 
@@ -82,13 +88,15 @@ class Pool:
         trust = share / ((1 + (visits + share) * excess) * (1 + visits * excess))
         # A window pushes out no more than it brings, so neither a poor nor a faint one erodes what is known.
         brought = trust * abs(solution.information.trace()) / (abs(belief.information.trace()) + 1e-30)
-        kept = math.exp(-min(lesson.windows / tuning.MEMORY_WINDOWS, 2 * brought))
+        drifting = self.state == CouplingState.DRIFTING
+        memory = tuning.DRIFTING_MEMORY_WINDOWS if drifting else tuning.MEMORY_WINDOWS
+        kept = math.exp(-min(lesson.windows / memory, 2 * brought))
         information = kept * belief.information + trust * solution.information
         information_mean = kept * belief.information_mean + trust * solution.information_mean
         self.belief = Belief(belief.model, belief.count, information, information_mean) if len(information) else belief
         self._held_snapshots = kept * self._held_snapshots + lesson.new_snapshots
         self.snapshots += lesson.new_snapshots
-        self._tell(news)
+        self._tell(news or (CouplingState.DRIFTING if drifting else None))
 
     def _visit(self, best: Hypothesis, lesson: Lesson) -> float:
         """Count a lesson from each source's beam, and return how many had come from there before."""

@@ -49,6 +49,7 @@ EXPLAINED_FACTOR = 4.0  # By how much impedances must cut an uncoupled fit's mis
 
 # The coupling's filter
 MEMORY_WINDOWS = 256  # Of samples that hold a source. Silence forgets nothing.
+DRIFTING_MEMORY_WINDOWS = 24  # While it drifts: a tenth of the lag, for three times the noise.
 FADED_WEIGHTS = (0.1, 0.01)  # What the history may be cut to, if the coupling has drifted.
 DRIFT_PRICE = 6.0  # Odds of 400 to 1 that the coupling is as it was.
 JUMP_PRICE = 10.0  # More, because a jump throws all of the history away.
