@@ -342,7 +342,7 @@ def test_kraken_files_skip_calibration_and_padding_and_show_dropped_frames(tmp_p
     assert (recording.sample_rate_hz, recording.center_frequency_hz) == (1e6, 433e6)
     assert blocks[0].header.time_ns == START_S * 10**9 + 8_000_000
     assert "skipped: 2" in recording.summary
-    assert "straight line" in recording.summary
+    assert "--array circle" in recording.summary
 
 
 @needs_shared
