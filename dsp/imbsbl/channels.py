@@ -63,8 +63,9 @@ class _Prediction:
 
 def chance_of_fit_nats(misfit: float, channels: int, best: Hypothesis) -> float:
     """Return -log of the chance that random phases on these channels would fit as well as a model like this."""
-    # The common phase and the direction use up some of the phases, and so do the impedances. Each beam is a chance.
-    fitted = 1 + min(best.setup.geometry.shape, 2) + (best.belief.model.inverted and best.belief.count > 0)
+    # The common phase, the direction and newly fitted impedances use up some of the phases. Each beam is a chance.
+    new_impedances = best.belief.model.inverted and best.belief.count > 0 and not best.belief.has_history
+    fitted = 1 + min(best.setup.geometry.shape, 2) + new_impedances
     return -(channels - fitted) / 2 * math.log(max(misfit, 1e-12)) - math.log(channels - 1)
 
 
