@@ -61,6 +61,8 @@ def test_a_flag_or_a_variable_names_the_file_too_and_replaces_the_files_array(tm
         (b"PK\x03\x04\0\0", "save the table as CSV"),
         ("0,0\n0,1\n", "name any other columns"),
         ("1,0,0,0\n2,0,1,0\n3,1,0,0\n", "may number the rows"),
+        ("1,0.25,0\n2,0,0.25\n3,-0.25,0\n", "such as n,x,y or x,y,z"),
+        ("1.0e+00,0.25,0\n0.0e+00,0,0.25\n2.0e+00,-0.25,0\n", "may number the rows"),
         ("x,y,z\n0,0,0\n0,1\n", "line 3 has 2 values"),
         ("x,y,z\n0,0,0\n0,nan,0\n", "line 3: expected a number, got 'nan'"),
         ("east,north,up\n0,0,0\n0,1,0\n", "columns are named x, y and z"),

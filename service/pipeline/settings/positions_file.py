@@ -97,11 +97,17 @@ def _plain_columns(rows: list[Row]) -> tuple[dict[str, tuple[int, float]], int |
         raise ValueError(f"{_EXPECTED}; name any other columns in a first row, such as y,z for an upright panel")
     if widths == {4} and len({cells[3] for _, cells in rows}) > 2:
         raise ValueError("its fourth column is not a polarisation; name the columns in a first row, such as n,x,y,z")
-    if widths == {4} and [cells[0] for _, cells in rows] in (
-        [str(first + place) for place in range(len(rows))] for first in (0, 1)
-    ):
-        raise ValueError("its first column may number the rows; name the columns in a first row, such as n,x,y,z")
+    if _may_be_numbered(rows):
+        names = "n,x,y,z" if widths == {4} else "n,x,y or x,y,z"
+        raise ValueError(f"its first column may number the rows; name the columns in a first row, such as {names}")
     return {axis: (column, 1.0) for column, axis in enumerate("xyz")}, 3 if widths == {4} else None
+
+
+def _may_be_numbered(rows: list[Row]) -> bool:
+    """Whether the first column counts from 0 or 1, in any order, and the others could place the elements alone."""
+    firsts = sorted(_number(cells[0], line) for line, cells in rows)
+    counts = any(firsts == list(range(start, start + len(rows))) for start in (0, 1))
+    return counts and len({tuple(cells[1:]) for _, cells in rows}) > 1
 
 
 def _named_columns(names: list[str], in_metres: bool) -> tuple[dict[str, tuple[int, float]], int | None]:
