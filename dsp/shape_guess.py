@@ -24,6 +24,8 @@ MOST_CIRCLE_SPACING = 0.75  # In wavelengths. A wider small circle has so many r
 _OVERSAMPLING = 8
 _STEP_WAVELENGTHS = 0.04
 _POWER_STEPS = 8
+_UNMIXING_STEPS = 40
+_MOST_RIVALS, _RIVAL_SHARE, _RIVAL_OVER_NOISE = 6, 0.05, 4.0
 
 
 def better_shape(scatter: Complex64, geometry: Geometry, responses: Complex, calibrated: bool) -> ShortForm | None:
@@ -68,14 +70,31 @@ def _phases_of(signal: Complex) -> tuple[Complex, float]:
 
 
 def _strongest_signal(scatter: Complex64) -> Complex:
-    """Return the principal eigenvector, or a mix of the leading ones if they are nearly equal."""
+    """Return one strong source's response, with a norm of 1.
+
+    An eigenvector mixes sources of like power. One wave alone reaches every element equally, wherever they are, so
+    the mix with the most even amplitudes parts them.
+    """
+    basis = _strong_eigenvectors(scatter)
+    signal = basis[:, 0]
+    for _ in range(_UNMIXING_STEPS if basis.shape[1] > 1 else 0):
+        signal = basis @ (basis.conj().T @ _phases_of(signal)[0])
+        signal /= np.linalg.norm(signal) or 1
+    return signal
+
+
+def _strong_eigenvectors(scatter: Complex64) -> Complex:
+    """Return the principal eigenvector and its rivals as columns, so few that only a true wave among them is even."""
     lower = np.tril(scatter).astype(np.complex128)
     matrix = lower + np.tril(lower, -1).conj().T
-    vector = np.eye(1, len(matrix), int(matrix.diagonal().real.argmax()), np.complex128)[0]
+    size, powers = len(matrix), matrix.diagonal().real
+    basis = np.eye(size, dtype=np.complex128)[:, np.argsort(-powers)[: min(math.isqrt(size // 2), _MOST_RIVALS)]]
     for _ in range(_POWER_STEPS):
-        vector = matrix @ vector
-        vector /= np.linalg.norm(vector) or 1
-    return np.asarray(vector)
+        basis = np.linalg.qr(matrix @ basis)[0]
+    values, vectors = np.linalg.eigh(basis.conj().T @ matrix @ basis)
+    noise = (powers.sum() - values.sum()) / (size - len(values))
+    strong = np.count_nonzero(values > max(_RIVAL_SHARE * values[-1], _RIVAL_OVER_NOISE * noise))
+    return np.asarray(basis @ vectors[:, ::-1][:, : max(strong, 1)])
 
 
 def _fits(signal: Complex) -> Iterator[tuple[ShortForm, float, int]]:

@@ -224,6 +224,13 @@ def test_a_wrong_shape_is_blamed_on_the_geometry_and_the_right_one_is_named(posi
     assert "cable" not in "".join(ADVICE[last.flags[0]])
 
 
+@pytest.mark.parametrize("settings", [{}, {"array": "panel:8x4"}])
+@pytest.mark.parametrize("count", [2, 3])
+def test_the_right_shape_is_named_among_sources_of_equal_power(settings, count):
+    snapshots = heard(PANEL, *[(25, -10), (-40, 12), (5, 35)][:count])
+    assert Pipeline(**settings).feed(snapshots)[-1].suggested_array == "panel:4x8"
+
+
 @pytest.mark.parametrize("turns", [np.repeat([0, 0.25], 16), *np.random.default_rng(0).random((3, 32))])
 def test_channels_out_of_step_are_not_blamed_on_the_geometry(turns):
     estimates = Pipeline().feed(heard(line(32), (20, 0)) * np.exp(2j * np.pi * turns)[:, None])
