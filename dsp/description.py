@@ -13,6 +13,7 @@ from doastream.dsp.geometry import Geometry
 
 ASSUMED_SPACING = 0.5
 LEAST_SPACING, MOST_SPACING = 1e-3, 1e3  # In wavelengths. Anything beyond them is a mistake of units.
+MOST_SPACING_FROM_METRES = 100.0  # In wavelengths. Millimetres taken for metres give more, on any usual array.
 POSITIONS = ("positions_wavelengths", "positions_m")
 SIZES = ("spacing", "spacing_m", "radius_m", *POSITIONS)  # An array has only one of these.
 DESCRIPTION = ("array", *SIZES, "polarisations")
@@ -97,7 +98,10 @@ def geometry_of(
     """
     name, size = checked_size(**description)
     if not (wavelength := wavelength_m if name.endswith("_m") else 1.0):
-        raise ValueError(f"{name} needs the stream's centre frequency; state it, or give the size in wavelengths")
+        raise ValueError(
+            f"{name} needs the stream's centre frequency; state it (--center-frequency, for a file), "
+            "or give the size in wavelengths"
+        )
     if name in POSITIONS:
         positions, polarisations = np.asarray(size, np.float64), description.get("polarisations")
     else:
@@ -109,6 +113,11 @@ def geometry_of(
             "give one position for each, or pick the inputs with `channels`"
         )
     unscaled = Geometry(positions, polarisations)
+    if name.endswith("_m") and unscaled.least_distance > MOST_SPACING_FROM_METRES * wavelength:
+        raise ValueError(
+            f"the spacing comes to {unscaled.least_distance / wavelength:.3g} wavelengths; check the units: {name} "
+            "is in metres, not millimetres, and the tuning is in hertz. Give an array that is so sparse in wavelengths"
+        )
     check_spacing(unscaled.least_distance / wavelength)
     return unscaled if wavelength == 1 else Geometry(positions / wavelength, polarisations)
 

@@ -84,7 +84,7 @@ def make(name: str, injected: Heard | None, sources: Sequence[tuple[Heard, Place
 def update(name: str, old: Calibration, heard: Heard, place: Place | None) -> Made:
     """Measure the phases anew from one source, or from an injected signal if `place` is None."""
     array = heard.uncalibrated
-    gains = old.gains(array.channels)
+    gains = old.gains(array.channels, array.span.inputs)
     places = [old.channels.index(channel) for channel in array.channels]
     if place is not None:
         if array.geometry.polarisation_count > 1:

@@ -55,7 +55,7 @@ class Array:
         self.channels = list(settings.channels or range(inputs))[:: -1 if settings.reverse_channels else 1]
         if settings.window_hops > (most := MAX_WINDOW_BYTES // (8 * len(self.channels) ** 2)):
             raise ValueError(f"a window of {len(self.channels)} elements holds at most {most} hops; lengthen the hop")
-        self._gains = settings.calibration.gains(self.channels) if settings.calibration else None
+        self._gains = settings.calibration.gains(self.channels, inputs) if settings.calibration else None
         self._in_order = not settings.invert_iq and self.channels == list(range(inputs))
         share = bandwidth_hz / center_frequency_hz if bandwidth_hz and center_frequency_hz else 0.0
         vouched_for = bool(settings.calibration or (span.layout and span.layout.calibrated))

@@ -94,8 +94,13 @@ class Calibration(BaseModel):
             parts.append(f"residual {self.residual_db:.0f} dB")
         return ", ".join(parts) + "."
 
-    def gains(self, channels: list[int]) -> Complex:
-        """Return the complex gains of these inputs."""
+    def gains(self, channels: list[int], inputs: int) -> Complex:
+        """Return the complex gains of these channels, of a stream that has so many inputs."""
+        if (last := max(self.channels, default=0)) >= inputs:
+            raise ValueError(
+                f"calibration {self.name!r} is of another array: it covers input {last}, "
+                f"but the stream has 0 to {inputs - 1}; calibrate this array"
+            )
         if missing := sorted(set(channels) - set(self.channels)):
             raise ValueError(f"calibration {self.name!r} does not cover channel {missing[0]}; calibrate this array")
         place = {channel: index for index, channel in enumerate(self.channels)}
