@@ -116,7 +116,7 @@ def geometry_of(
     if name.endswith("_m") and unscaled.least_distance > MOST_SPACING_FROM_METRES * wavelength:
         raise ValueError(
             f"the spacing comes to {unscaled.least_distance / wavelength:.3g} wavelengths; check the units: {name} "
-            "is in metres, not millimetres, and the tuning is in hertz. Give an array that is so sparse in wavelengths"
+            "is in metres, not millimetres, and the tuning is in hertz. If it is right, give it in wavelengths"
         )
     check_spacing(unscaled.least_distance / wavelength)
     return unscaled if wavelength == 1 else Geometry(positions / wavelength, polarisations)

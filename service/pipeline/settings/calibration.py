@@ -96,13 +96,13 @@ class Calibration(BaseModel):
 
     def gains(self, channels: list[int], inputs: int) -> Complex:
         """Return the complex gains of these channels, of a stream that has so many inputs."""
+        if missing := sorted(set(channels) - set(self.channels)):
+            raise ValueError(f"calibration {self.name!r} does not cover channel {missing[0]}; calibrate this array")
         if (last := max(self.channels, default=0)) >= inputs:
             raise ValueError(
                 f"calibration {self.name!r} is of another array: it covers input {last}, "
                 f"but the stream has 0 to {inputs - 1}; calibrate this array"
             )
-        if missing := sorted(set(channels) - set(self.channels)):
-            raise ValueError(f"calibration {self.name!r} does not cover channel {missing[0]}; calibrate this array")
         place = {channel: index for index, channel in enumerate(self.channels)}
         gains = 10 ** (np.array(self.gain_db) / 20) * np.exp(1j * np.radians(self.phase_deg))
         return np.asarray(gains[[place[channel] for channel in channels]])
