@@ -18,6 +18,7 @@ from doastream.dsp.calibration import (
     refit_phases,
     weights_of,
 )
+from doastream.dsp.geometry import Shape
 from doastream.dsp.options import most_taps
 from doastream.dsp.reference_echo import echo_amplitude
 from doastream.dsp.results import CouplingKind
@@ -147,17 +148,21 @@ def _fit_sources(array: Array, sources: Sequence[tuple[Heard, Place]], injected:
     def fits(fit: ChannelFit) -> bool:
         return fit.residual < MAX_RESIDUAL + 2 * fit.expected_residual
 
+    may_be_raised = array.geometry.shape != Shape.LINE and not any(place.elevation_deg for _, place in sources)
+    hint = ". Every source was taken to be at 0° of elevation; if one was not, give --elevation" * may_be_raised
     fit = fit_with(None)
     if fits(fit):
         worst, usual = int(fit.channel_residuals.argmax()), float(np.median(fit.channel_residuals))
         if fit.channel_residuals[worst] > max(MAX_CHANNEL_RESIDUAL, STANDS_OUT * max(usual, fit.expected_residual)):
-            raise ValueError(f"channel {array.channels[worst]} changed from one reference to another; {STEADY_CURE}")
+            changed = f"channel {array.channels[worst]} changed from one reference to another"
+            raise ValueError(f"{changed}; {STEADY_CURE}{hint}")
         return fit
     if likely := [mirror for mirror in mirrors(array) if fits(fit_with(mirror))]:
         raise ValueError(f"the array is mirrored: the sources fit the opposite angles. {cure_of(likely)}")
     raise ValueError(
         f"the sources do not fit those angles (residual {_decibels(fit.residual):.0f} dB); "
         "check the angles and their order, --range, the array's description (--array) and the order of the channels"
+        + hint
     )
 
 

@@ -128,3 +128,11 @@ def test_wrong_phases_never_pass_for_coupling(array, positions):
     for seed in range(10):
         phases = np.exp(1j * np.angle(noise(len(positions), 1, seed)) * (1 if seed % 2 else 0.3))
         assert checked(heard(positions, 40) * phases, array, 40, 0).code == 1
+
+
+def test_forgotten_elevations_are_named():
+    radio = Radio("panel:4x4", 16)
+    radio.run("calibrate", AHEAD[:3])
+    angles = [word for angle, _ in AHEAD[:3] for word in ("--angle", angle)]
+    outcome = doastream("calibrate", "0.npy", "1.npy", "2.npy", "--config", "array.toml", "--force", *angles)
+    assert "give --elevation" in outcome.err
