@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from doastream.dsp.array import Complex, Complex64, Indices
+from doastream.dsp.array import Complex, Complex64, Indices, Real
 from doastream.dsp.description import ShortForm
 from doastream.dsp.geometry import Geometry
 
@@ -50,6 +50,16 @@ def better_shape(scatter: Complex64, geometry: Geometry, responses: Complex, cal
     chance = 2 * len(fits) * size * (2 * math.e * max(left, 0) / math.pi) ** (max(freedom, 0) / 2)
     is_sure = LEAST_RATIO * left < described and (chance < MOST_CHANCE or (calibrated and freedom > 1))
     return form if is_sure and not (form.name == "line" and geometry.spacing) else None
+
+
+def circle_spacing(scatter: Complex64) -> float:
+    """Return the spacing in wavelengths of the circle that the strongest signal fits, if that is on the horizon."""
+    signal = _phases_of(_strongest_signal(scatter))[0]
+    matches = _circle_matches(signal).max(axis=(1, 2))
+    best = int(np.clip(matches.argmax(), 1, len(matches) - 2))
+    below, at, above = matches[best - 1 : best + 2]
+    shift = np.clip((above - below) / (2 * max(2 * at - below - above, 1e-12)), -1, 1)  # To a parabola's top.
+    return round(float(2 * math.sin(math.pi / len(signal)) * _STEP_WAVELENGTHS * (1 + best + shift)), 3)
 
 
 def _left_by(responses: Complex, signal: Complex, groups: Indices) -> float:
@@ -102,8 +112,7 @@ def _fits(signal: Complex) -> Iterator[tuple[ShortForm, float, int]]:
     size = len(signal)
     yield ShortForm("line"), _left_by_ramps(signal.reshape(1, 1, size)), 1
     if 3 <= size <= MOST_CIRCLE_ELEMENTS:
-        matches = np.abs(np.fft.ifft(_circle_spectra(size) * np.fft.fft(signal))) ** 2
-        yield ShortForm("circle"), float(1 - matches.max() / size), 2
+        yield ShortForm("circle"), float(1 - _circle_matches(signal).max() / size), 2
     for polarisations in (1, 2):
         for rows in range(3 - polarisations, size // (2 * polarisations) + 1):
             if size % (rows * polarisations) == 0:
@@ -115,6 +124,11 @@ def _left_by_ramps(ports: Complex) -> float:
     """`ports` has the shape (polarisations, rows, columns). Each polarisation has its own amplitude."""
     cells = [_OVERSAMPLING * count if count > 1 else 1 for count in ports.shape[1:]]
     return float(1 - (np.abs(np.fft.fft2(ports, cells)) ** 2).sum(axis=0).max() / ports[0].size)
+
+
+def _circle_matches(signal: Complex) -> Real:
+    """Return the signal's power along each response of a circle, with a first axis of radii."""
+    return np.asarray(np.abs(np.fft.ifft(_circle_spectra(len(signal)) * np.fft.fft(signal))) ** 2)
 
 
 @functools.lru_cache(maxsize=4)

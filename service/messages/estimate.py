@@ -106,6 +106,9 @@ class EstimateMessage(Struct, frozen=True, kw_only=True):
     settings_number: Annotated[int, Meta(description="The settings that produced this estimate.")] = 0
     calibration: Annotated[str | None, Meta(description="The name of the calibration that was applied.")] = None
     suggested_array: Annotated[str | None, Meta(description="With `wrong_geometry`, the shape that fits.")] = None
+    suggested_spacing: Annotated[
+        float | None, Meta(description="If that is a circle, its spacing in wavelengths for a source on the horizon.")
+    ] = None
 
     def flagged(self, flag: Flag) -> Self:
         """Return the estimate with one more reason to doubt all its bearings."""

@@ -3,13 +3,16 @@
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from doastream.clients.cli.options import OutputOptions, with_option_groups
 from doastream.clients.cli.stream_options import StreamOptions, assumption, settings_from
 from doastream.clients.files.options import FileOptions, Files
+
+if TYPE_CHECKING:
+    from doastream.service.pipeline.settings import StreamSettings
 
 RIVALS = "imbsbl-grid, bsbl, rosbl, sbac, mfocuss, omp, music, root-music, esprit, pcsbl, beam-scan"
 
@@ -53,6 +56,8 @@ def estimate(
             stated = run.recording.array
             if run.settings.spacing_assumed and not stated.is_placed:
                 print(assumption(run.settings), file=sys.stderr)
+            if run.settings.array not in (None, "line") and not run.settings.spacing_assumed:
+                print(_description(run.settings), file=sys.stderr)
             if (
                 stated.is_placed
                 and not stated.spacing_m
@@ -81,3 +86,12 @@ def estimate(
                 plain_console().print(*summary.streams.values())
     if plot:
         plot.save()
+
+
+def _description(settings: "StreamSettings") -> str:
+    """Repeat a short form and its size in words, since an estimate holds only the least spacing."""
+    size, unit = settings.spacing_m or settings.spacing, "m" if settings.spacing_m else "wavelengths"
+    if isinstance(size, tuple):
+        return f"The array is {settings.array}, spaced {size[0]:g} {unit} across and {size[1]:g} up."
+    words = f"spaced {size:g} {unit}" if size else f"of radius {settings.radius_m:g} m"
+    return f"The array is {settings.array}, {words}."

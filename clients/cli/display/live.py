@@ -66,7 +66,7 @@ def estimate_view(estimate: EstimateMessage, more_cells: Sequence[Mapping[str, s
         coupling_words(estimate),
         *left_out,
         *(Text(flag_words(flag), "yellow") for flag in estimate.flags),
-        *suggestion_words(estimate.suggested_array),
+        *suggestion_words(estimate),
     )
 
 

@@ -141,7 +141,8 @@ class StreamPlot:
         for source in self._fullest.sources:
             level_db = np.interp(source.angle_deg, *curve) if spectrum else source.snr_db
             axes.errorbar(source.angle_deg, level_db, xerr=source.std_deg, fmt="o", color=_colour(source.track_id))
-            _label(axes, f"{source.angle_deg:+.2f}°", source.angle_deg, float(level_db), ha="center")
+            bearing = "" if source.bearing_deg is None else f"\nbearing {source.bearing_deg:.1f}°"
+            _label(axes, f"{source.angle_deg:+.2f}°{bearing}", source.angle_deg, float(level_db), ha="center")
         axes.margins(y=0.15)
         self._angle_axis(axes)
 
@@ -169,6 +170,11 @@ class StreamPlot:
 
     def _draw_sky(self, axes: Axes) -> None:
         self._draw_measurements(axes, ANGLE, ELEVATION)
+        for track in sorted(self._tracks, key=lambda track: -len(self._tracks[track]))[:MOST_LABELLED_TRACKS]:
+            angle_deg, elevation_deg = _table(self._tracks[track])[-1, [ANGLE, ELEVATION]]
+            if track is not None and np.isnan(elevation_deg):
+                axes.axvline(angle_deg, color=_colour(track), linestyle=":")
+                _label(axes, f" #{track}, elevation unknown ", angle_deg, 0, ha="right" if angle_deg > 0 else "left")
         self._angle_axis(axes)
         axes.set(
             title="The sky, as the array sees it", ylabel=ELEVATION_LABEL, ylim=(-90, 90), yticks=range(-90, 91, 30)
@@ -196,7 +202,8 @@ class StreamPlot:
         for flagged, marker in enumerate(".x"):
             for track, table in tables:
                 points = table[table[:, FLAGGED] == flagged]
-                axes.plot(*points[:, [across, up]].T, marker, color=_colour(track), markersize=size, rasterized=True)
+                (line,) = axes.plot(*points[:, [across, up]].T, marker, color=_colour(track), markersize=size)
+                line.set(rasterized=True, clip_on=False, in_layout=False)  # A source may lie on the frame.
         for track, table in tables[:-1]:
             if len(known := table[np.isfinite(table[:, up])]):
                 _label(axes, f"#{track}", known[-1, across], known[-1, up], ha="right")

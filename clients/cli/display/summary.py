@@ -51,12 +51,12 @@ class StreamSummary:
         self._tracks: dict[tuple[int, ...], TrackSummary] = {}
         self._flags: Counter[Flag] = Counter()
         self._excluded_channels: set[int] = set()
-        self._suggested_array: str | None = None
+        self._suggesting = first  # The newest estimate that names a better shape, if any does.
 
     def add(self, estimate: EstimateMessage) -> None:
         self._last = estimate
         self._windows += 1
-        self._suggested_array = estimate.suggested_array or self._suggested_array
+        self._suggesting = estimate if estimate.suggested_array else self._suggesting
         self._flags.update(estimate.flags)
         self._excluded_channels.update(estimate.excluded_channels)
         for source in estimate.sources:
@@ -85,7 +85,7 @@ class StreamSummary:
         if self._excluded_channels:
             parts.append(f"Channels left out: {sorted(self._excluded_channels)}")
         flags = [flag_words(flag, f" in {count:,} of {windows}") for flag, count in self._flags.most_common()]
-        return Group(*parts, *(Text(words, "yellow") for words in flags), *suggestion_words(self._suggested_array))
+        return Group(*parts, *(Text(words, "yellow") for words in flags), *suggestion_words(self._suggesting))
 
 
 class Summary:

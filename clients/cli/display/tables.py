@@ -114,8 +114,11 @@ def coupling_words(estimate: EstimateMessage) -> str:
     return f"Coupling: {', '.join(words) or 'none fitted'}"
 
 
-def suggestion_words(suggested_array: str | None) -> list[Text]:
-    return [Text(f"Try --array {suggested_array}, which fits these signals.", "yellow")] if suggested_array else []
+def suggestion_words(estimate: EstimateMessage) -> list[Text]:
+    if not estimate.suggested_array:
+        return []
+    size = f" --spacing {estimate.suggested_spacing:.2f}" if estimate.suggested_spacing else ""
+    return [Text(f"Try --array {estimate.suggested_array}{size}, which fits these signals.", "yellow")]
 
 
 def flag_words(flag: Flag, detail: str = "") -> str:

@@ -31,7 +31,7 @@ export function drawWarnings({ stream, estimates, newest, reports }, status, gui
       const channels = OF_CHANNELS.includes(flag) && now ? `: ${newest.excluded_channels.join(", ")}` : "";
       const when = now ? "" : `, ${duration(Math.max(agesS.get(flag), 1))} ago`;
       const suggested = flag === "wrong_geometry" && newest.suggested_array;
-      const patch = suggested ? ` Here it is \`${JSON.stringify({ array: suggested })}\`.` : "";
+      const patch = suggested ? ` Here it is \`${JSON.stringify({ array: suggested, spacing: newest.suggested_spacing ?? undefined })}\`.` : "";
       return item(now ? "warn" : "quiet", sentenceCase(flag) + channels + when, commands.prose(`${cause} ${cure}${patch}`));
     });
   if (!items.length) {

@@ -9,7 +9,7 @@ import numpy as np
 from doastream.dsp.flags import Flag
 from doastream.dsp.options import most_sources
 from doastream.dsp.results import Estimate
-from doastream.dsp.shape_guess import better_shape
+from doastream.dsp.shape_guess import better_shape, circle_spacing
 from doastream.dsp.tracks import Track
 from doastream.service.pipeline.array import Array
 from doastream.service.pipeline.follower.window import Run
@@ -27,6 +27,7 @@ class Doubts(NamedTuple):
     of_sources: list[set[Flag]]
     unfit_to_start_a_track: list[int]  # A fault of the channels makes false sources, and a track would vouch for them.
     suggested_array: str | None
+    suggested_spacing: float | None
 
     def add_merges(self, tracks: Sequence[Track | None]) -> None:
         for flags, track in zip(self.of_sources, tracks, strict=True):
@@ -41,6 +42,7 @@ class ArrayWatch:
     def __init__(self, array: Array) -> None:
         self._array = array
         self._suggestion: str | None = None
+        self._suggested_spacing: float | None = None
         self._windows_to_review = 0
         self._last_sound: Estimate | None = None  # The newest whose sources fitted the calibration.
         self.has_misfitted = False  # Since then.
@@ -57,7 +59,8 @@ class ArrayWatch:
         if suggestion := self._better_shape(window, found):
             shared.add(Flag.WRONG_GEOMETRY)
         unfit = [index for index, own in enumerate(of_fit) if hidden_fault or Flag.POOR_FIT in own]
-        return Doubts({*window.flags, *found.flags, *shared}, [{*own, *shared} for own in of_fit], unfit, suggestion)
+        of_window, of_sources = {*window.flags, *found.flags, *shared}, [{*own, *shared} for own in of_fit]
+        return Doubts(of_window, of_sources, unfit, suggestion, self._suggested_spacing if suggestion else None)
 
     def _has_outlived_calibration(self, found: Estimate) -> bool:
         calibration, sound = self._array.settings.calibration, self._last_sound
@@ -81,6 +84,7 @@ class ArrayWatch:
             responses = array.responses(np.arange(array.geometry.elements))
             form = better_shape(window.scatter, array.geometry, responses, array.options.calibrated)
             self._suggestion, self._windows_to_review = str(form) if form else None, SHAPE_REVIEW_WINDOWS
+            self._suggested_spacing = circle_spacing(window.scatter) if self._suggestion == "circle" else None
         return self._suggestion
 
 

@@ -56,6 +56,7 @@ def estimate_message(
         settings_number=settings_number,
         calibration=calibration.name if calibration else None,
         suggested_array=doubts.suggested_array,
+        suggested_spacing=doubts.suggested_spacing,
     )
 
 
