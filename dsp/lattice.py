@@ -14,7 +14,8 @@ from doastream.dsp.array import Indices, Real
 
 _FINE_STEP_WAVELENGTHS = 1 / 8
 _LEAST_CELLS_PER_BEAM = 3  # Sizes are rounded up to a power of two, so most arrays get 4 or more.
-_MOST_CELLS = 2**25  # Over all layers. A scan of this many takes about a second.
+# Over all layers. A scan of the most takes about a second, which a few elements so far apart would only waste.
+_MOST_CELLS, _CELLS_PER_PAIR = (2**20, 2**25), 4096
 
 
 class Lattice(NamedTuple):
@@ -47,7 +48,7 @@ def lattice_of(positions: Real, polarisations: Indices, dimensions: int) -> Latt
     sites = np.rint(offsets / steps).astype(np.int64)
     extents = sites.max(axis=0) + 1
     cells = [1 << int(_LEAST_CELLS_PER_BEAM * extent - 1).bit_length() if extent > 1 else 1 for extent in extents[:2]]
-    if cells[0] * cells[1] * int(extents[2]) > _MOST_CELLS:
+    if cells[0] * cells[1] * int(extents[2]) > np.clip(_CELLS_PER_PAIR * len(sites) ** 2, *_MOST_CELLS):
         size = " by ".join(f"{extent:.3g}" for extent in offsets.max(axis=0)[:dimensions])
         raise ValueError(
             f"the array measures {size} wavelengths, which is too large to scan; are its positions in wavelengths?"

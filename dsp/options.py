@@ -35,6 +35,8 @@ class Options:
     geometry: Geometry | None = None  # None: a uniform line at `spacing`.
 
     def __post_init__(self) -> None:
+        if isinstance(self.spacing, Geometry):
+            raise ValueError("a Geometry is given by name, as in estimate(snapshots, geometry=geometry)")
         if not 0 < self.spacing < math.inf:
             raise ValueError(f"spacing must be a positive number of wavelengths, got {self.spacing}")
         if not isinstance(self.geometry, Geometry | None):

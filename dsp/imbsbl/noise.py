@@ -71,6 +71,12 @@ class _Residual:
         return float(variance - tuning.CHANCE_SIGMAS * error)
 
 
+def holds_a_signal(best: Hypothesis) -> bool:
+    """Return whether what a model leaves is less even than any noise. One signal alone gives a variance of M - 1."""
+    most = min(tuning.GREATEST_COLOUR_VARIANCE, (best.window.live - 1) / 2)
+    return best.window.snapshots > tuning.FEW_SNAPSHOTS and _Residual(best).eigenvalue_variance() > most
+
+
 def may_be_colour(best: Hypothesis) -> list[bool]:
     """Return which sources may be coupled noise, which a short array cannot rule out."""
     faint = [level < tuning.HIGHEST_COLOUR for level in best.sources["level"].tolist()]

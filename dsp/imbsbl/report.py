@@ -15,6 +15,7 @@ from doastream.dsp.imbsbl.belief import Belief
 from doastream.dsp.imbsbl.channels import chance_of_fit_nats
 from doastream.dsp.imbsbl.columns import rim
 from doastream.dsp.imbsbl.hypothesis import Hypothesis
+from doastream.dsp.imbsbl.noise import holds_a_signal
 from doastream.dsp.imbsbl.records import BEARING, Table
 from doastream.dsp.imbsbl.review import Review, flag_bit
 from doastream.dsp.results import Estimate
@@ -54,6 +55,8 @@ def _needs_calibration(best: Hypothesis) -> bool:
 
 def _hides_the_strongest(best: Hypothesis) -> bool:
     """Return whether the strongest signal goes unreported because it fits no real direction."""
+    if not len(best.sources):
+        return holds_a_signal(best)
     if len(best.solution.bearings) == len(best.sources):
         return False
     strongest = best.sources[best.sources["level"].argmax()]

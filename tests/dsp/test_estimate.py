@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from doastream.dsp import Flag, Tracker, cramer_rao_bound_deg, estimate, most_sources, most_taps
+from doastream.dsp import Flag, Geometry, Tracker, cramer_rao_bound_deg, estimate, most_sources, most_taps
 from tests.dsp.scenes import TAPS, gaussian, plane_waves, receive, rms, tap_error
 
 
@@ -162,6 +162,8 @@ def test_the_count_of_taps_follows_the_evidence_or_the_caller(rng, true_taps, as
         (np.where(np.eye(8, 9, 3), np.nan, 1j), {}, r"finite, but \[0, 3\]"),
         (np.ones((64, 9), complex), {"sources": 64}, "from 1 to 32 on 64 elements"),
         (np.ones((8, 9), complex), {"taps": 3}, "from 1 to 2 on 8 elements"),
+        (np.ones((8, 9), complex), {"spacing": Geometry.line(8)}, "given by name"),
+        (np.ones((5, 9), complex), {"geometry": Geometry.circle(5, 36)}, "too large to scan"),
         (np.ones((8, 9), complex), {"spacing": 0}, "spacing must be a positive"),
         (np.ones((8, 9), complex), {"sector_deg": (-180, 180)}, "from -90 to 90"),
         (np.ones((8, 9), complex), {"fractional_bandwidth": 20e6}, "over the centre frequency"),

@@ -198,3 +198,11 @@ def test_ghosts_of_coupled_noise_are_flagged_but_a_faint_source_in_white_noise_i
     assert sum(not result.flags for result in ghosts) <= 5
     assert any(Flag.WEAK_SOURCE in result.flags for result in ghosts)
     assert [(len(result.angles_deg), result.flags) for result in faint] == [(1, ())] * 100
+
+
+def test_a_strong_signal_that_fits_no_direction_is_not_passed_over_in_silence(rng):
+    snapshots = receive(rng, Geometry.panel(4, 8).steering([25, -40], [-10, 12]), 12, 500, [1])
+    in_metres = Geometry.panel(4, 8, 0.043)
+
+    assert Flag.POOR_FIT in estimate(snapshots, geometry=in_metres).flags
+    assert estimate(gaussian(rng, 32, 500), geometry=in_metres).flags == ()
