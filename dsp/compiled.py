@@ -18,7 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
 _FLAGS = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
 _folders: dict[object, Path] = {}  # By kernel.
-_notices: dict[object, str] = {}
+_notices: dict[object, list[str]] = {}  # Kernels that share a notice share its list.
 
 
 def kernel(function: Function) -> Function:
@@ -54,9 +54,10 @@ def for_types_of(compiled: Function, *arguments: object) -> Function:
     return cast(Function, cast(Any, compiled).compile(tuple(numba.typeof(argument) for argument in arguments)))
 
 
-def announce(compiled: object, notice: str) -> None:
-    """Log a notice if this kernel has to be compiled."""
-    _notices[compiled] = notice
+def announce(notice: str, *kernels: object) -> None:
+    """Log a notice, once, if any of these kernels has to be compiled."""
+    unsaid = [notice]
+    _notices.update((each, unsaid) for each in kernels)
 
 
 class _Watcher(event.Listener):  # type: ignore[misc]
@@ -66,8 +67,8 @@ class _Watcher(event.Listener):  # type: ignore[misc]
         self._unsealed: set[Path] = set()
 
     def on_start(self, happened: Any) -> None:
-        if happened.kind == "numba:compile" and (notice := _notices.pop(happened.data["dispatcher"], None)):
-            log.warning(notice)
+        if happened.kind == "numba:compile" and (unsaid := _notices.get(happened.data["dispatcher"])):
+            log.warning(unsaid.pop())
 
     def on_end(self, happened: Any) -> None:
         if happened.kind == "numba:compile":

@@ -8,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from doastream.dsp.array import Complex, Complex64
-from doastream.dsp.compiled import kernel
+from doastream.dsp.compiled import for_types_of, kernel
 from doastream.dsp.imbsbl import tuning
 from doastream.dsp.imbsbl.belief import HELD_STILL, Belief
 from doastream.dsp.imbsbl.columns import columns_of
 from doastream.dsp.imbsbl.records import SOURCE, Aperture, Model, Solution, Summary, Table, Weighting, Window
-from doastream.dsp.imbsbl.setup import Setup
+from doastream.dsp.imbsbl.setup import Setup, setup_for
 from doastream.dsp.imbsbl.solve import solve
 from doastream.dsp.imbsbl.window import multiply, prepare
+from doastream.dsp.options import Options
 
 NO_SOURCES = np.zeros(0, SOURCE)
 
@@ -140,11 +141,20 @@ class Hypothesis(NamedTuple):
 
 def fitted(data: Weighted, model: Model, belief: Belief, free: bool, aperture: Aperture | None = None) -> Hypothesis:
     setup = data.observation.setup
-    solution = solve(data.window, aperture or setup.aperture, belief.freedom if free else HELD_STILL, model)
+    solution = _solve_kernel()(data.window, aperture or setup.aperture, belief.freedom if free else HELD_STILL, model)
     summary = Summary._make(solution.summary.item())
     missing = setup.options.sources - sum(model.sources["wanted"].tolist()) if setup.options.sources else 0
     cost = summary.cost + belief.price + data.price + _price(setup, solution.sources, model.correlated)
     return Hypothesis(data, belief, free, model.correlated, solution, summary, (missing, cost))
+
+
+@functools.cache
+def _solve_kernel() -> Callable[..., Solution]:
+    """Return `solve` without its checks of types. The arrays that it is given must be contiguous, as new ones are."""
+    setup = setup_for(2, Options())
+    window = prepare(np.eye(2, dtype=np.complex64), setup.equal_weighting, 1.0)
+    model = Model(NO_SOURCES, False, setup.first_belief.coefficients, setup.first_belief.coupling)
+    return for_types_of(solve, window, setup.aperture, HELD_STILL, model)
 
 
 def correlation_price(columns: int) -> float:

@@ -58,7 +58,7 @@ class Pool:
     def windows_to_lesson(self) -> float:
         """The first lessons change the coupling most, so they come soonest. A drifting one needs them often."""
         drifting = self._news == CouplingState.DRIFTING and self._news_windows > 0
-        return min(self._steady_windows, tuning.DRIFTING_MEMORY_WINDOWS / 2 if drifting else tuning.REVIEW_WINDOWS)
+        return min(2 * self._steady_windows, tuning.DRIFTING_MEMORY_WINDOWS / 2 if drifting else tuning.REVIEW_WINDOWS)
 
     def prior(self, lesson: Lesson) -> Belief:
         """Return the belief for a window, less what its shared snapshots taught, so that none counts twice."""

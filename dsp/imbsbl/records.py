@@ -35,6 +35,7 @@ SOURCE = np.dtype(
         ("anchor_v", "f8"),
         # What the last fit measured.
         ("support", "f8"),  # -log of the chance that noise or misfit would look like it, in nats.
+        ("tested_level", "f8"),  # Its waveform's power over the noise in it, when `support` was last worked out.
         ("level", "f8"),  # The power that only it explains, over the noise in one beam.
         ("misfit", "f8"),  # The share of its power that its response leaves unexplained.
         ("width", "f8"),  # Its RMS spread, as a direction cosine.

@@ -24,7 +24,7 @@ from doastream.dsp.imbsbl.records import (
     Window,
 )
 from doastream.dsp.imbsbl.support import best_echo, correlation, unevenness, write_peak, write_supports
-from doastream.dsp.imbsbl.tuning import SURPRISE_FACTOR, WARM_STEP_ERROR
+from doastream.dsp.imbsbl.tuning import AMPLE_SUPPORT, SURPRISE_FACTOR, WARM_STEP_ERROR
 from doastream.dsp.imbsbl.window import prepare
 
 
@@ -35,9 +35,7 @@ def solve(window: Window, aperture: Aperture, freedom: Freedom, model: Model) ->
     fit, summary, final = descent.fit, summaries[0], descent.model
     sources, bearings = final.sources.copy(), np.empty(len(final.sources), BEARING)
     explained = explained_responses(fit.split)
-    write_supports(
-        sources, fit.split, fit.columns.first, fit.waveforms, fit.gains, fit.noise, window.snapshots, window.live
-    )
+    write_supports(sources, fit, window.snapshots, window.live, np.inf)
     write_peak(summary, window, aperture, final.coupling, fit.split, explained, 0.0)
     shown = _summarise(sources, bearings, summary, window, aperture, descent, len(freedom.matrices) == 0)
 
@@ -87,7 +85,7 @@ def follow(
     for k in range(len(sources)):
         sources[k] = descent.model.sources[k]
     fit, summary = descent.fit, summaries[0]
-    write_supports(sources, fit.split, fit.columns.first, fit.waveforms, fit.gains, fit.noise, count, window.live)
+    write_supports(sources, fit, count, window.live, AMPLE_SUPPORT)
     write_peak(
         summary, window, aperture, model.coupling, fit.split, explained_responses(fit.split), limits.peak_support
     )
@@ -104,7 +102,7 @@ def follow(
     return shown if usual else -1, summary["noise_power"], summary["misfit"], summaries[0]["moved_sigmas"]
 
 
-announce(solve, "Compiling the estimator. This takes up to a minute, and only the first time.")
+announce("Compiling the estimator. This takes up to a minute, and only the first time.", solve, follow)
 
 
 @scalar_routine

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from doastream.dsp.array import Complex, Complex64, Indices, Real
+from doastream.dsp.array import Complex, Complex64, Real
 from doastream.dsp.compiled import routine, scalar_routine
 from doastream.dsp.imbsbl.columns import columns_of
 from doastream.dsp.imbsbl.likelihood import Fit, Split, has_innovation
 from doastream.dsp.imbsbl.linalg import add_scaled, adjoint, combine, dot, inner, orthonormalise, squared
 from doastream.dsp.imbsbl.records import SOURCE, Aperture, Table, Window
 from doastream.dsp.imbsbl.scan import beam_powers
-from doastream.dsp.imbsbl.tuning import LONGEST_COUNT, SCAN_LOSS, WEAKEST_ECHO, WEAKEST_ECHO_APART
+from doastream.dsp.imbsbl.tuning import LONGEST_COUNT, SCAN_LOSS, STEADY_FACTOR, WEAKEST_ECHO, WEAKEST_ECHO_APART
 from doastream.dsp.imbsbl.window import LOADING, ROUNDING, multiply, weigh
 
 
@@ -45,16 +45,19 @@ def _power(vectors: Complex) -> float:
 
 
 @routine
-def write_supports(
-    sources: Table, split: Split, first: Indices, waveforms: Complex, gains: Real, noise: float, count: float, live: int
-) -> None:
-    """Fill in each source's support and level. The arrays are those of a `Fit`."""
+def write_supports(sources: Table, fit: Fit, count: float, live: int, ample_support: float) -> None:
+    """Fill in each source's support and level. One with ample support keeps both while its power is about the same."""
+    split, first, noise = fit.split, fit.columns.first, fit.noise
+    waveforms, leakage, gains = fit.waveforms, fit.leakage, fit.gains
     for k in range(len(sources)):
-        whole = 0.0
+        source, whole, level = sources[k], 0.0, 0.0
         for column in range(first[k], first[k + 1]):
             whole += waveforms[column, column].real * gains[column]
-        support, power = _source_support(split, first[k], first[k + 1] - first[k], whole, count, live)
-        sources[k]["support"], sources[k]["level"] = support, power / noise
+            level += waveforms[column, column].real / (noise * leakage[column, column].real)
+        steady = source["tested_level"] / STEADY_FACTOR < level < source["tested_level"] * STEADY_FACTOR
+        if not (steady and source["support"] > ample_support):
+            support, power = _source_support(split, first[k], first[k + 1] - first[k], whole, count, live)
+            source["support"], source["level"], source["tested_level"] = support, power / noise, level
 
 
 @routine

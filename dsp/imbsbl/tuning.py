@@ -60,6 +60,8 @@ SETTLED_STD = 0.02  # Of the least certain tap: 5% of the first.
 REVIEW_WINDOWS = 64  # A review costs about ten warm windows, and what it looks at changes slowly.
 DOUBTFUL_REVIEW_WINDOWS = 4  # So that a flag that only a review can clear does not outlast its cause.
 SURPRISE_FACTOR = 2.5  # A misfit that grows by this much calls for a review.
+AMPLE_SUPPORT = 100.0  # A warm window does not test a source with this much again...
+STEADY_FACTOR = 1.4  # ...until its power has changed by this much.
 DISMISSED_MARGIN = 1.5  # So does a peak that has grown by this much since a review turned it down.
 STILL_SIGMAS = 6.0  # A source that stays within this many error bars is smeared less than noise by a sum of windows.
 

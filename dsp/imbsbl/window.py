@@ -54,20 +54,20 @@ def multiply(matrix: Complex64, vectors: Complex) -> Complex:
     """
     elements, width = matrix.shape
     parts = matrix.view(np.float32)
-    for_real, for_imag = np.empty(2 * elements, np.float32), np.empty(2 * elements, np.float32)
+    planes = np.empty((2, 2 * elements), np.float32)  # For the real parts of the products, and for the imaginary.
     result = np.empty((len(vectors), elements), np.complex128)
     for k in range(len(vectors)):
         for n in range(elements):
-            for_real[2 * n], for_real[2 * n + 1] = vectors[k, n].real, -vectors[k, n].imag
-            for_imag[2 * n], for_imag[2 * n + 1] = vectors[k, n].imag, vectors[k, n].real
+            planes[0, 2 * n], planes[0, 2 * n + 1] = vectors[k, n].real, -vectors[k, n].imag
+            planes[1, 2 * n], planes[1, 2 * n + 1] = vectors[k, n].imag, vectors[k, n].real
         for m in range(elements):
             real = imag = np.float32(0)
             start = np.uint64(
                 2 * first_column(m, elements, width)
             )  # A signed index is checked, and does not vectorise.
             for n in range(2 * width):
-                real += parts[m, n] * for_real[start + np.uint64(n)]
-                imag += parts[m, n] * for_imag[start + np.uint64(n)]
+                real += parts[m, n] * planes[0, start + np.uint64(n)]
+                imag += parts[m, n] * planes[1, start + np.uint64(n)]
             result[k, m] = complex(real, imag)
     return result
 

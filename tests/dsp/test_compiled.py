@@ -34,7 +34,7 @@ from doastream.dsp.compiled import announce, kernel
 def small(value):
     return scaled(value)
 
-announce(small, "Compiling.")
+announce("Compiling.", small)
 print(small(21), small(0.5))
 """,
 }
