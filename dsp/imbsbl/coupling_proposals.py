@@ -35,7 +35,9 @@ def _explains_the_misfit(rival: Hypothesis, uncoupled: Hypothesis) -> bool:
     """Errors of the channels are not coupling, yet coefficients fit some of them, and on a small array nearly all."""
     factor = uncoupled.summary.inflation / rival.summary.inflation
     unlikely = rival.summary.free_dimensions * math.log(factor) > tuning.VOUCHING_NATS
-    return rival.summary.inflation < 1.0 + 1e-9 or (unlikely and factor > tuning.EXPLAINED_FACTOR)
+    # With only one free dimension, noise alone can leave this much.
+    near_noise = rival.summary.inflation < tuning.CHANCE_SIGMAS**2
+    return rival.summary.inflation < 1.0 + 1e-9 or ((unlikely or near_noise) and factor > tuning.EXPLAINED_FACTOR)
 
 
 def _window_information(best: Hypothesis) -> tuple[Real, Real]:
