@@ -101,7 +101,7 @@ def test_the_offered_changes_of_settings_end_their_warnings(browser, tmp_path):
 def test_the_offered_shape_turns_a_line_into_the_circle_that_it_is(browser, tmp_path):
     circle = Geometry.circle(12, 0.25 / np.sin(np.pi / 12))
     with guarded(browser, tmp_path, "roof") as (service, page), sending_wave(service.sender, "roof", circle, 130):
-        run(offered(page, '{"array":"circle"}', service.http), tmp_path)
+        run(offered(page, '{"array":"circle","spacing":0.5}', service.http), tmp_path)
         eventually(lambda: column(page, "Azimuth") == pytest.approx([130], abs=0.5), 60)
         page.wait_for("#bearings-note", "azimuth from x")
 
